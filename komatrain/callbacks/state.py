@@ -1,0 +1,62 @@
+"""How far a run has come. The module and the callbacks share it, and checkpoints store it."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from komatrain.configs.schema import TrainConfig
+
+Row = dict[str, Any]
+
+
+@dataclass
+class RunState:
+    config: TrainConfig
+    updates_per_epoch: int
+    clock_start: float = field(default_factory=time.monotonic)
+    epochs: int = 0
+    updates: int = 0
+    seconds: float = 0.0
+    """Spent so far, over all attempts. Every rank holds rank 0's reading."""
+    scoring_seconds: float = 0.0
+    history: list[Row] = field(default_factory=list)
+    """The rows of results.csv."""
+    losses: list[float] = field(default_factory=list)
+    update_was_finite: bool = True
+    done: bool = False
+
+    def read_clock(self) -> float:
+        return time.monotonic() - self.clock_start
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1, by epochs or by the time budget, whichever runs out first."""
+        epochs, minutes = self.config.epochs, self.config.minutes
+        by_epochs = self.updates / (epochs * self.updates_per_epoch) if epochs else 0.0
+        by_time = (self.seconds + self.scoring_seconds) / (minutes * 60) if minutes else 0.0
+        return min(1.0, max(by_epochs, by_time))
+
+    @property
+    def lr_factor(self) -> float:
+        warmup = max(self.config.warmup_steps, self.config.warmup_epochs * self.updates_per_epoch, 1)
+        rising = max((self.updates + 1) / warmup, self.progress * 5)  # a short run warms up within its first fifth
+        return min(1.0, rising) * (1 - self.progress * (1 - self.config.final_lr))
+
+    def mosaic_is_on(self, last_epochs: int) -> bool:
+        if self.config.epochs:
+            return self.epochs < self.config.epochs - last_epochs
+        return not last_epochs or self.progress < 5 / 6
+
+    @property
+    def best(self) -> Row | None:
+        """The earliest epoch with the highest ready, mean share breaking ties."""
+        return max(self.history, key=lambda row: (row["val/ready"], row["val/mean_share"]), default=None)
+
+    def saved(self) -> Row:
+        return {
+            name: getattr(self, name) for name in ("epochs", "updates", "seconds", "scoring_seconds", "history", "done")
+        }
+
+    def restore(self, saved: Row) -> None:
+        vars(self).update(saved)
+        self.clock_start = time.monotonic() - self.seconds

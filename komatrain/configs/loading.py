@@ -1,0 +1,152 @@
+"""From a recipe and `KEY=VALUE` overrides to a checked config."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from komatrain.configs.schema import DetectorConfig, RankerConfig
+from komatrain.errors import UserError, nearest, require_choice
+from komatrain.files import PathLike, read_text
+
+RECIPES = Path(__file__).parent / "recipes"
+T = TypeVar("T")
+Settings = dict[str, Any]
+"""Values by dotted key."""
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.yaml"))
+
+
+def keys_of(schema: type, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field[Any]]]:
+    for field in dataclasses.fields(schema):
+        if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):
+            yield from keys_of(field.type, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name, field
+
+
+def flattened(tree: Mapping[Any, Any], prefix: str = "") -> Settings:
+    flat: Settings = {}
+    for name, value in tree.items():
+        flat.update(flattened(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value})
+    return flat
+
+
+def settings_of(config: Any) -> Settings:
+    return flattened(dataclasses.asdict(config))
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key given twice, of which PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [name.value for name, _ in node.value]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{name} is given twice", problem_mark=node.value[index][0].start_mark
+                )
+        return super().construct_mapping(node, deep)
+
+
+def parse_yaml(text: str, where: object) -> dict[Any, Any]:
+    try:
+        tree = yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{where} isn't valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(tree, dict):
+        raise UserError(f"{where} must hold `key: value` lines.")
+    return tree
+
+
+def parse_overrides(overrides: Sequence[str]) -> Settings:
+    """Values stay text until the schema types them, so that `out=007` and `data=[a] b` remain paths."""
+    settings: Settings = {}
+    for override in overrides:
+        name, equals, value = override.partition("=")
+        if not equals:
+            raise UserError(f"{override!r} isn't a setting. Write it as KEY=VALUE, such as train.minutes=5.")
+        settings[name.strip()] = None if value in ("null", "None") else value
+    return settings
+
+
+def layered(base: Settings, over: Settings) -> Settings:
+    lifted = {"train.epochs": None} if over.get("train.minutes") is not None else {}
+    return {**base, **lifted, **over}
+
+
+def recipe_settings(recipe: PathLike, seen: tuple[Path, ...] = ()) -> Settings:
+    """A recipe's settings, over those of the recipe that it names as its `base`."""
+    folder = seen[-1].parent if seen else Path()
+    path = RECIPES / f"{recipe}.yaml" if str(recipe) in recipe_names() else folder / recipe
+    if not path.is_file():
+        raise UserError(f"There is no recipe or YAML file {str(recipe)!r}. {nearest(str(recipe), recipe_names())}")
+    if path.resolve() in seen:
+        raise UserError(f"{path} is its own `base`.")
+    own = flattened(parse_yaml(read_text(path), path))
+    base = own.pop("base", None)
+    return layered(recipe_settings(str(base), (*seen, path.resolve())), own) if base else own
+
+
+def build(schema: type[T], settings: Settings) -> T:
+    known = dict(keys_of(schema))
+    config = OmegaConf.structured(schema)
+    for name, value in settings.items():
+        if name not in known:
+            same_leaf = [key for key in known if key.endswith("." + name.rpartition(".")[2])]
+            hint = f"Did you mean {same_leaf[0]}?" if same_leaf else nearest(name, known)
+            raise UserError(f"There is no setting {name}. {hint}")
+        try:
+            OmegaConf.update(config, name, value.replace("${", "\\${") if isinstance(value, str) else value)
+            _check(name, OmegaConf.select(config, name, throw_on_missing=True), known[name].metadata)
+        except OmegaConfBaseException:
+            kind = getattr(known[name].type, "__name__", known[name].type)
+            raise UserError(f"{name} can't be {value!r}: it takes {kind}.") from None
+    built: T = OmegaConf.to_object(config)  # type: ignore[assignment]
+    return built
+
+
+def _check(name: str, value: Any, rules: Mapping[str, Any]) -> None:
+    if value is None:
+        return
+    if rules["choices"]:
+        require_choice(name, value, rules["choices"])
+    low, high = rules["low"], rules["high"]
+    if low is not None and not (math.isfinite(value) and low <= value <= (math.inf if high is None else high)):
+        limits = f"at least {low}" if high is None else f"from {low} to {high}"
+        raise UserError(f"{name} can't be {value}: it must be {limits}.")
+
+
+def config_from(settings: Settings) -> DetectorConfig | RankerConfig:
+    if "task" not in settings:
+        raise UserError("The recipe needs `base: text`, `base: panel` or `base: order`, or a `task` of its own.")
+    require_choice("task", str(settings["task"]), ("text", "panel", "order"))
+    if settings["task"] == "order":
+        return build(RankerConfig, settings)
+    config = build(DetectorConfig, settings)
+    for name, side in (("model.size", config.model.size), ("train.window", config.train.window)):
+        if side and side % 32:
+            raise UserError(f"{name} can't be {side}: it must be a multiple of 32, such as {round(side / 32) * 32}.")
+    if config.train.epochs is None and config.train.minutes is None:
+        raise UserError("Set train.epochs or train.minutes.")
+    ranks = config.trainer.devices * config.trainer.num_nodes
+    if config.train.batch % ranks:
+        raise UserError(
+            f"train.batch={config.train.batch} is shared by {ranks} devices, so it must be a multiple of {ranks}."
+        )
+    return config
+
+
+def load_config(recipe: PathLike, overrides: Sequence[str] = ()) -> DetectorConfig | RankerConfig:
+    return config_from(layered(recipe_settings(recipe), parse_overrides(overrides)))
+
+
+def to_yaml(config: Any) -> str:
+    return yaml.safe_dump(dataclasses.asdict(config), sort_keys=False, allow_unicode=True)

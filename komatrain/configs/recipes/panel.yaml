@@ -1,0 +1,28 @@
+# Panels are large, so this trains and predicts on small whole pages. Generated pages supply the full-bleed
+# layouts and hairline gutters that a small corpus lacks.
+task: panel
+model:
+  weights: yolo11n.pt
+  size: 320
+  iou: 0.5
+train:
+  epochs: 30
+  repeats: 10
+  batch: 8
+  generated: 0.3
+  lr: 0.003
+  finetune_lr: 0.001
+  weight_decay: 0.05
+  warmup_steps: 30
+  norm_momentum: 0.1
+  average_decay: 0.995
+  average_ramp: 300
+augment:
+  scale: 0.1
+  stretch: 0.05
+  translate: 0.03
+  fliplr: 0.5
+  flipud: 0.3
+  tone: 0.3
+  grey: 0.2
+  invert: 0.03

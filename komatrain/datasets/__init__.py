@@ -1,0 +1,1 @@
+"""Annotation formats, corpora, images, augmentation and generated pages."""

@@ -1,0 +1,1 @@
+"""Comic pages drawn from a seed, with exact labels and no third-party artwork."""

@@ -1,0 +1,239 @@
+"""What fills a panel: scenery, figures, screentone and speed lines.
+
+None of it has to be good art. It has to have the edges, blacks and small repeated marks that a detector could
+mistake for borders or lettering.
+"""
+
+import colorsys
+import math
+from collections.abc import Sequence
+from random import Random
+
+import cv2
+import numpy as np
+
+from komatrain.geometry import Array
+
+Colour = tuple[int, ...]
+WHITE, BLACK = (255, 255, 255), (0, 0, 0)
+
+
+class Palette:
+    """A book's colours: inks and tones, or a few hues."""
+
+    def __init__(self, rng: Random, colour: bool) -> None:
+        self.colour = colour
+        self.darkness = rng.choice([0.04, 0.1, 0.2, 0.4])
+        self.whiteness = rng.uniform(0.03, 0.2) if colour else rng.uniform(0.3, 0.7)
+        self.saturation = rng.choice([0.3, 0.55, 0.9])
+        start, spread = rng.random(), rng.choice([0.15, 1, 1])
+        self.hues = [(start + rng.random() * spread) % 1 for _ in range(5)]
+
+    def fill(self, rng: Random) -> Colour:
+        draw = rng.random()
+        if draw < self.darkness:
+            return (rng.randint(0, 35),) * 3
+        if draw > 1 - self.whiteness:
+            return WHITE
+        if not self.colour:
+            return (int(rng.triangular(60, 245, 215)),) * 3
+        return self.tint(rng, rng.uniform(0.3, 1) * self.saturation, rng.triangular(0.25, 1, 0.9))
+
+    def tint(self, rng: Random, saturation: float, value: float) -> Colour:
+        return tuple(int(255 * v) for v in colorsys.hsv_to_rgb(rng.choice(self.hues), saturation * self.colour, value))
+
+
+def flat(height: int, width: int, colour: Colour) -> Array:
+    return cv2.rectangle(np.empty((height, width, 3), dtype=np.uint8), (0, 0), (width, height), colour, -1)
+
+
+def stroke(canvas: Array, points: Array | Sequence[Array], colour: Colour, width: float, closed: bool = False) -> None:
+    """One line, or many at once."""
+    lines = [points] if isinstance(points, np.ndarray) and points.ndim == 2 else list(points)
+    fixed = [(np.asarray(line) * 8).astype(np.int32) for line in lines]
+    cv2.polylines(canvas, fixed, closed, colour, max(1, round(width)), cv2.LINE_AA, 3)
+
+
+def fill(canvas: Array, points: Array, colour: Colour) -> None:
+    cv2.fillPoly(canvas, [(points * 8).astype(np.int32)], colour, cv2.LINE_AA, 3)
+
+
+def ring(x: float, y: float, rx: float, ry: float, radii: Array | float = 1.0, count: int = 32) -> Array:
+    angles = np.linspace(0, 2 * math.pi, len(radii) if isinstance(radii, np.ndarray) else count, endpoint=False)
+    return np.stack([x + rx * radii * np.cos(angles), y + ry * radii * np.sin(angles)], axis=1)
+
+
+def smooth_noise(noise: np.random.Generator, height: int, width: int, cell: float) -> Array:
+    coarse = noise.integers(0, 256, (int(height / cell) + 2, int(width / cell) + 2), dtype=np.uint8)
+    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+
+
+class Painter:
+    """Draws one panel's picture. `pen` is the width of an ordinary line, about a thousandth of a page's height."""
+
+    def __init__(self, rng: Random, palette: Palette, width: int, height: int, pen: float) -> None:
+        self.rng, self.palette, self.pen = rng, palette, pen
+        self.noise = np.random.default_rng(rng.getrandbits(32))
+        self.width, self.height = width, height
+        ground = palette.fill(rng)
+        self.canvas = flat(height, width, ground)
+        self.ink: Colour = (220, 220, 220) if sum(ground) < 120 and rng.random() < 0.6 else (rng.randint(0, 50),) * 3
+
+    def paint(self, plain: bool = False) -> Array:
+        rng = self.rng
+        scenery = [self.gradient, self.clouds, self.buildings, self.room, self.speed_lines, self.foliage, self.clutter]
+        for draw in [] if plain else rng.sample(scenery, rng.choice([0, 1, 1, 2, 2, 3])):
+            draw()
+        for _ in range(rng.choice([1, 1, 2] if plain else [0, 1, 1, 1, 2, 2, 3, 5])):
+            side = min(self.height, 1.5 * self.width)
+            self.figure(*self.spot(0.15, 0.75), side * rng.choice([0.07, 0.12, 0.2, 0.3, 0.5]) * rng.uniform(0.8, 1.2))
+        for _ in range(rng.choice([0, 0, 1, 3])):
+            self.hatching()
+        if not plain and rng.random() < (0.6 if self.palette.colour else 0.25):
+            self.shade()
+        if not self.palette.colour and rng.random() < 0.2:
+            self.screentone()
+        return self.canvas
+
+    def spot(self, low: float = 0, high: float = 1) -> tuple[float, float]:
+        return self.rng.uniform(low, 1 - low) * self.width, self.rng.uniform(low, high) * self.height
+
+    def shape(self, points: Array, colour: Colour | None = None) -> None:
+        fill(self.canvas, points, colour or self.palette.fill(self.rng))
+        stroke(self.canvas, points, self.ink, self.pen * self.rng.choice([1, 1, 1.5, 2.5]), closed=True)
+
+    def blob(self, x: float, y: float, rx: float, ry: float) -> Array:
+        radii = cv2.resize(
+            self.noise.uniform(0.6, 1.25, (self.rng.randint(4, 10), 1)), (1, 36), interpolation=cv2.INTER_CUBIC
+        )
+        return ring(x, y, rx, ry, radii[:, 0])
+
+    def curves(self, count: int, x: float, y: float, spread: float, length: float, angle: float, fan: float) -> Array:
+        start = self.noise.normal((x, y), spread, (count, 1, 2))
+        heading = self.noise.normal(angle, fan, (count, 1)) + self.noise.normal(0, 0.25, (count, 1)) * np.arange(
+            6
+        ) * min(1, fan * 3)
+        steps = (
+            np.stack([np.cos(heading), np.sin(heading)], axis=-1)
+            * self.noise.uniform(0.05, 0.25, (count, 1, 1))
+            * length
+        )
+        return np.asarray(start + steps.cumsum(axis=1))
+
+    def gradient(self) -> None:
+        ends = np.array([[self.palette.fill(self.rng)] for _ in range(3)], dtype=np.uint8)
+        self.canvas[:] = cv2.resize(ends, (self.width, self.height))
+
+    def clouds(self) -> None:
+        field = smooth_noise(self.noise, self.height, self.width, self.pen * self.rng.uniform(40, 150))
+        rough = smooth_noise(self.noise, self.height, self.width, self.pen * self.rng.uniform(3, 20))
+        mask = (cv2.addWeighted(field, 0.75, rough, 0.25, 0) > self.rng.randint(110, 160)).view(np.uint8)
+        cv2.copyTo(flat(self.height, self.width, self.palette.fill(self.rng)), mask, self.canvas)
+
+    def buildings(self) -> None:
+        rng = self.rng
+        for _ in range(rng.randint(1, 5)):
+            x, y = self.spot()
+            across = np.array([1, rng.choice([0, rng.uniform(-0.5, 0.5)])]) * self.width * rng.uniform(0.15, 0.6)
+            down = np.array([rng.choice([0, 0, rng.uniform(-0.2, 0.2)]), 1]) * self.height * rng.uniform(0.3, 1.1)
+            origin = np.array([x, y]) - across / 2 - down / 3
+            unit = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+            self.shape(origin + unit @ np.stack([across, down]))
+            columns, rows, pane = rng.randint(1, 7), rng.randint(1, 7), self.palette.fill(rng)
+            for cell in np.ndindex(columns, rows):
+                self.shape(origin + ((unit * 0.7 + 0.15 + cell) / (columns, rows)) @ np.stack([across, down]), pane)
+
+    def room(self) -> None:
+        """Walls and floors: long straight lines that aren't panel borders."""
+        rng, reach = self.rng, self.width + self.height
+        corner = np.array(self.spot())
+        angles = [rng.uniform(-0.6, 0.6), math.pi / 2 + rng.choice([0, math.pi]), math.pi + rng.uniform(-0.6, 0.6)]
+        rays = [np.array([math.cos(angle), math.sin(angle)]) * reach for angle in angles]
+        for a, b in zip(rays, [*rays[1:], rays[0]], strict=True):
+            self.shape(np.array([corner, corner + a, corner + a + b, corner + b]))
+            offsets = self.noise.uniform(0, 0.4, (rng.choice([0, 2, 8]), 1, 1)) * b
+            stroke(self.canvas, offsets + np.array([corner, corner + a]), self.ink, self.pen)
+
+    def speed_lines(self) -> None:
+        count, reach = self.rng.randint(30, 160), float(self.width + self.height)
+        far = self.rng.choice([0, 0, 5]) * reach
+        focus = np.array(self.spot()) + far * np.array([math.cos(turn := self.rng.uniform(0, 7)), math.sin(turn)])
+        angles = self.noise.uniform(-1, 1, count) * (0.1 if far else math.pi) + turn + math.pi
+        heading = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+        inner = self.noise.uniform(0.08, 0.25, (count, 1)) * reach + (far * 0.9)
+        stroke(self.canvas, np.stack([focus + heading * inner, focus + heading * (far + reach)], 1), self.ink, self.pen)
+
+    def foliage(self) -> None:
+        for _ in range(self.rng.randint(1, 4)):
+            x, y = self.spot()
+            size = self.rng.uniform(0.1, 0.35) * max(self.width, self.height)
+            fill(self.canvas, ring(x, y, size, size, self.noise.uniform(0.75, 1.1, 70)), self.palette.fill(self.rng))
+            marks = self.curves(self.rng.randint(30, 200), x, y, size / 2, self.pen * self.rng.uniform(8, 35), 0, 3)
+            stroke(self.canvas, marks, self.ink, self.pen * self.rng.choice([1, 1, 2]))
+
+    def clutter(self) -> None:
+        for _ in range(self.rng.randint(4, 45)):
+            rx = self.pen * 6 / self.rng.uniform(0.04, 1)
+            ry, (x, y) = rx * self.rng.uniform(0.4, 2), self.spot()
+            round_one = self.rng.random() < 0.6
+            self.shape(
+                self.blob(x, y, rx, ry)
+                if round_one
+                else ring(x, y, rx, ry, self.noise.uniform(0.5, 1.3, self.rng.randint(3, 9)))
+            )
+
+    def hatching(self) -> None:
+        size = self.pen * self.rng.uniform(15, 70)
+        lines = self.curves(self.rng.randint(10, 90), *self.spot(), size, size * 1.5, self.rng.uniform(0, 3.2), 0.04)
+        stroke(self.canvas, lines, self.ink, self.pen)
+
+    def figure(self, x: float, y: float, r: float) -> None:
+        rng, palette = self.rng, self.palette
+        skin = (
+            (rng.randint(215, 255), rng.randint(165, 215), rng.randint(130, 185))
+            if palette.colour
+            else rng.choice([WHITE, WHITE, (215,) * 3])
+        )
+        hair, clothes = rng.choice([(15, 15, 15), palette.fill(rng)]), palette.fill(rng)
+        if rng.random() < 0.4:
+            self.shape(self.blob(x, y + r, r * 1.2, r * 2), hair)
+        for side in (-1, 1):
+            self.shape(self.blob(x + side * r * 0.6, y + 6.5 * r, r * 0.6, r * 2.5))
+        self.shape(self.blob(x, y + 3 * r, r * 1.6, r * 2.3), clothes)
+        for side in (-1, 1):
+            self.shape(
+                self.blob(x + side * r * rng.uniform(1.2, 2), y + r * rng.uniform(2, 3.2), r * 0.5, r * 1.4), clothes
+            )
+        stroke(self.canvas, self.curves(rng.randint(5, 30), x, y + 2.5 * r, r * 0.8, r, 1.5, 0.7), self.ink, self.pen)
+        self.shape(ring(x, y, r * 0.85, r * 1.05), skin)
+        spikes = self.noise.uniform(0.9, 1.35, 2 * rng.randint(8, 22))
+        spikes[::2] *= rng.uniform(0.55, 0.95)
+        self.shape(ring(x, y - r * 0.7, r, r * 0.6, spikes), hair)
+        strands = self.curves(rng.randint(5, 40), x, y - r * 0.9, r * 0.35, r * 0.8, 1.57, 0.6)
+        stroke(self.canvas, strands, rng.choice([self.ink, WHITE]), self.pen)
+        look, eye = rng.uniform(-0.25, 0.25) * r, r * rng.uniform(0.08, 0.24)
+        for side in (-1, 1):
+            ex, ey = x + look + side * r * 0.36, y + r * 0.15
+            self.shape(ring(ex, ey, eye, eye * 0.75, count=12), WHITE)
+            fill(self.canvas, ring(ex, ey, eye * 0.5, eye * 0.7, count=12), (20, 20, 20))
+            for lift in (0.8, 1.8):
+                stroke(
+                    self.canvas,
+                    ring(ex, ey - eye * (lift - 0.6), eye * 1.2, eye * 0.7, count=12)[7:],
+                    BLACK,
+                    self.pen + eye * 0.1,
+                )
+        stroke(self.canvas, self.curves(3, x + look, y + r * 0.6, r * 0.1, r * 0.35, 0, 1), self.ink, self.pen)
+
+    def shade(self) -> None:
+        field = smooth_noise(self.noise, self.height, self.width, self.pen * self.rng.choice([4, 15, 50, 150]))
+        light = cv2.convertScaleAbs(field, alpha=(depth := self.rng.uniform(0.2, 0.9)), beta=290 - 255 * depth)
+        cv2.multiply(self.canvas, cv2.cvtColor(light, cv2.COLOR_GRAY2RGB), self.canvas, 1 / 255)
+
+    def screentone(self) -> None:
+        pitch = 2 * math.pi / max(3.0, self.pen * self.rng.uniform(3, 8))
+        wave = [np.sin(np.arange(side, dtype=np.float32) * pitch) for side in (self.height, self.width)]
+        dots = cv2.convertScaleAbs(np.outer(*wave), alpha=100, beta=128)
+        grey = cv2.extractChannel(self.canvas, 0)
+        toned = cv2.addWeighted(grey, 0.5, cv2.compare(grey, dots, cv2.CMP_GT), 0.5, 0)
+        self.canvas[:] = cv2.cvtColor(toned, cv2.COLOR_GRAY2RGB)

@@ -1,0 +1,74 @@
+"""Two facing pages in one image: telling them from a wide page, and splitting them at the gutter."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from msgspec.structs import replace
+
+from komatrain.datasets.images import resized
+from komatrain.datasets.scaling import LANDSCAPE, STRIP_ASPECT
+from komatrain.geometry import Array
+from komatrain.pages import Direction, Label, Page, Region, clip
+
+OVER_THE_GUTTER = 0.1
+
+
+def could_be_spread(width: int, height: int) -> bool:
+    return LANDSCAPE * height < width <= STRIP_ASPECT * height
+
+
+def has_gutter(pixels: Array) -> bool:
+    """Whether the picture breaks off at its middle on most rows: at a margin of bare paper, or at a hard seam."""
+    if not could_be_spread(*pixels.shape[1::-1]):
+        return False
+    grey = resized(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), 440, 160).astype(np.int16)
+    steps = abs(np.diff(grey, axis=1))
+    seam = steps[:, 218:221].max(axis=1) > np.maximum(
+        24, 1.5 * np.maximum(steps[:, 216:218].max(axis=1), steps[:, 221:223].max(axis=1))
+    )
+    paper = np.median(grey[:, 212:228])
+    bare = [(abs(grey[:, side] - paper) < 24).all(axis=1) for side in (slice(212, 219), slice(221, 228))]
+    return bool(np.mean(seam | bare[0] | bare[1]) > 0.6)
+
+
+def crosses(region: Region, gutter: float, share: float = 0.0) -> bool:
+    x0, _, x1, _ = region.box
+    return min(gutter - x0, x1 - gutter) > share * (x1 - x0)
+
+
+def split_spread(page: Page, direction: Direction, keep_whole_for: Sequence[Label] = ("panel",)) -> list[Page]:
+    """The two pages in reading order, numbered alike; or the spread itself, if a region is well over the gutter."""
+    gutter = page.width // 2
+    sides: tuple[list[Region], list[Region]] = [], []
+    windows = (0, 0, gutter, page.height), (gutter, 0, page.width, page.height)
+    for region in page.regions:
+        x0, _, x1, _ = region.box
+        right = x0 + x1 >= 2 * gutter
+        if x0 < gutter < x1:
+            if region.label in keep_whole_for and crosses(region, gutter, OVER_THE_GUTTER):
+                return [page]
+            region = replace(region, box=clip(region.box, windows[right]))
+        sides[right].append(region)
+    halves = [
+        replace(page, window=window, regions=renumbered(side)) for window, side in zip(windows, sides, strict=True)
+    ]
+    return halves[::-1] if direction == "rtl" else halves
+
+
+def renumbered(regions: Sequence[Region]) -> tuple[Region, ...]:
+    """`order` counted from 0 again within each label, after some regions have gone."""
+    used = sorted({(region.label, region.order) for region in regions if region.order is not None})
+    if not used:
+        return tuple(regions)
+    rank = {key: sum(label == key[0] for label, _ in used[:index]) for index, key in enumerate(used)}
+    return tuple(
+        region
+        if region.order is None
+        else replace(
+            region,
+            order=rank[region.label, region.order],
+            panel=None if region.panel is None else rank.get(("panel", region.panel)),
+        )
+        for region in regions
+    )

@@ -1,0 +1,1 @@
+"""Pages in, scores out. Nothing here imports torch."""

@@ -1,0 +1,139 @@
+"""Reading users' text, and writing outputs so that nothing is lost or left half-written."""
+
+import csv
+import io
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import platformdirs
+from pathvalidate import sanitize_filename
+
+from komatrain.errors import UserError, require_version
+
+PathLike = str | os.PathLike[str]
+T = TypeVar("T")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("KOMATRAIN_CACHE") or platformdirs.user_cache_dir("komatrain"))
+
+
+def decode_text(data: bytes, where: object) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{where} isn't UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+
+
+def read_text(path: Path) -> str:
+    if not path.is_file():
+        raise UserError(f"{path}: no such file.")
+    return decode_text(path.read_bytes(), path)
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def parse_versioned(text: str, kind: type[T], newest: int, where: object) -> T:
+    """The version is read first, so that a newer file is refused as newer, not as damaged."""
+    try:
+        require_version(where, msgspec.json.decode(text, type=_Versioned).format_version, newest)
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{where} is damaged: {error}.") from None
+
+
+def read_versioned(path: Path, kind: type[T], newest: int) -> T:
+    return parse_versioned(read_text(path), kind, newest, path)
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    """An empty folder is no output yet, so it may be filled."""
+    if not overwrite and path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise UserError(f"{path} exists already. Choose another path, or pass --overwrite to replace it.")
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` in one step, or vanishes if the block fails."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give the name of a file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        yield scratch
+        if durable:
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_file(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    def as_text(value: Any) -> Any:
+        # A spreadsheet would run a name such as =SUM(A1) as a formula.
+        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+    records = [{as_text(key): as_text(value) for key, value in row.items()} for row in rows]
+    buffer = io.StringIO()
+    writer = csv.DictWriter(buffer, list(dict.fromkeys(key for row in records for key in row)), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(records)
+    write_file(path, buffer.getvalue())
+
+
+class OutputFolder:
+    """A folder of many generated files. Overwriting removes only what an earlier run listed as its own."""
+
+    MANIFEST = ".komatrain-files"
+
+    def __init__(self, root: Path, overwrite: bool) -> None:
+        refuse_existing(root, overwrite)
+        self.root = root
+        self._names: dict[str, str] = {}
+        self._started = False
+
+    def _start(self) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        manifest = self.root / self.MANIFEST
+        if manifest.exists():
+            for name in read_text(manifest).splitlines():
+                old = self.root / name
+                if old.resolve().is_relative_to(self.root.resolve()):
+                    old.unlink(missing_ok=True)
+            manifest.unlink()
+        self._started = True
+
+    def file(self, name: str) -> Path:
+        if not self._started:
+            self._start()
+        with (self.root / self.MANIFEST).open("a", encoding="utf-8") as manifest:
+            manifest.write(name + "\n")
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        return self.root / name
+
+    def name_for(self, book: str) -> str:
+        """A file name for a book that is legal everywhere, and that no other book here has."""
+        if book not in self._names:
+            name = str(sanitize_filename(book, "_", max_len=120)).lstrip(".") or "book"
+            taken = {other.casefold() for other in self._names.values()}
+            while name.casefold() in taken:
+                name += "_"
+            self._names[book] = name
+        return self._names[book]

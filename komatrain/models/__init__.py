@@ -1,0 +1,1 @@
+"""The networks and the ranker, and their files. The only layer that imports Ultralytics."""

@@ -1,0 +1,54 @@
+"""What a detector's file says about itself, and the interface that all its runtimes share."""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from komatrain.evaluation.operating_point import OperatingPoint
+from komatrain.files import parse_versioned
+from komatrain.geometry import Array
+from komatrain.pages import Direction, Label
+from komatrain.runs.lineage import Lineage
+
+FORMAT_VERSION = 1
+METADATA_KEY = "komatrain"
+CLASS_NAMES: dict[Label, str] = {"text": "text-region", "sfx": "sfx", "panel": "panel"}
+LONGEST_BOX = 896
+"""YOLOv8 and YOLO11 can't draw a box over 960 px, so a panel detector is never shown a larger picture than this."""
+
+
+class DetectorInfo(Struct, frozen=True):
+    format_version: int
+    classes: tuple[Label | None, ...]
+    """The label of each output class; None for one that is unused, or was never trained."""
+    size: int
+    iou: float
+    points: dict[Label, OperatingPoint] = {}
+    lineage: Lineage = Lineage()
+    direction: Direction | None = None
+    """The reading direction of the training pages, if they all had the same one."""
+    epoch: int = 0
+    ready: float = -1.0
+    mean_share: float = 0.0
+    tuned_on: tuple[str, ...] = ()
+    """The identities of the pages that chose `points`."""
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        return tuple(dict.fromkeys(label for label in self.classes if label))
+
+
+def parse_info(text: str, where: object) -> DetectorInfo:
+    return parse_versioned(text, DetectorInfo, FORMAT_VERSION, where)
+
+
+class Network(Protocol):
+    """A detector's forward pass. It may be called from several threads."""
+
+    info: DetectorInfo
+    fixed_input: tuple[int, int] | None
+    """Width and height, if it takes only one."""
+    batch: int
+
+    def __call__(self, tiles: Array) -> Array:
+        """From 8-bit (tile, row, column, RGB) to (tile, 4 + classes, candidate): centre, size, then class scores."""

@@ -1,0 +1,51 @@
+"""Ultralytics, imported without its side effects: no network, no installs, no patches, and settings of its own."""
+
+import logging
+import os
+from unittest import mock
+
+import torch
+from PIL import Image
+
+from komatrain.files import cache_folder
+
+_QUIET = {
+    "YOLO_OFFLINE": "1",
+    "YOLO_AUTOINSTALL": "0",
+    "YOLO_VERBOSE": "0",
+    "ULTRALYTICS_SAFE_LOAD": "1",
+    "YOLO_CONFIG_DIR": str(cache_folder()),
+}
+
+# Each patch puts back on exit what was there before the import.
+with (
+    mock.patch.dict(os.environ, _QUIET),
+    mock.patch.object(torch, "save", torch.save),
+    mock.patch.object(Image, "open", Image.open),
+):
+    from ultralytics import __version__ as ultralytics_version
+    from ultralytics.cfg import get_cfg
+    from ultralytics.nn.modules import Detect
+    from ultralytics.nn.tasks import DetectionModel, torch_safe_load
+    from ultralytics.optim import MuSGD
+    from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES
+    from ultralytics.utils.loss import E2ELoss, v8DetectionLoss
+    from ultralytics.utils.tal import dist2bbox, make_anchors
+    from ultralytics.utils.torch_utils import ModelEMA
+
+logging.getLogger("ultralytics").setLevel(logging.ERROR)
+
+__all__ = [
+    "GITHUB_ASSETS_NAMES",
+    "Detect",
+    "DetectionModel",
+    "E2ELoss",
+    "ModelEMA",
+    "MuSGD",
+    "dist2bbox",
+    "get_cfg",
+    "make_anchors",
+    "torch_safe_load",
+    "ultralytics_version",
+    "v8DetectionLoss",
+]

@@ -1,0 +1,1 @@
+"""The run folder, its lineage and its model card."""

@@ -1,0 +1,67 @@
+"""The model card: what the model scores, what went into it, and whom to credit."""
+
+import re
+
+from komatrain import __version__
+from komatrain.files import write_file
+from komatrain.runs.folder import Record, RunFolder
+from komatrain.runs.lineage import AGPL_NOTICE, Stage
+
+_TITLES = {"text": "Text detector", "panel": "Panel detector", "order": "Reading-order ranker"}
+
+
+def _literal(text: str) -> str:
+    """Users' names can't start markup. An underscore inside a word starts none, and is left as it reads."""
+    return re.sub(r"([\\`*\[\]<>|&#]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
+
+
+def _stage(stage: Stage) -> list[str]:
+    lines = []
+    if stage.corpus_fingerprints:
+        lines += [f"Corpus fingerprint: {', '.join(f'`{one}`' for one in stage.corpus_fingerprints)}", ""]
+    for source in stage.sources:
+        lines.append(f"- **{_literal(source.name)}**: {_literal(str(source.licence))}")
+        facts = {
+            "Books": ", ".join(source.books),
+            "Label version": source.label_version,
+            "Text boxes are drawn around": source.text_boxes,
+            "Credit": source.credit,
+        }
+        lines += [f"  - {name}: {_literal(fact)}" for name, fact in facts.items() if fact]
+    return [*lines, ""]
+
+
+def _exports(record: Record) -> list[str]:
+    rows = [
+        f"| {e.file} | {e.ready:.1%} | {e.reference_ready:.1%} | {e.megabytes:.1f} | {e.milliseconds:.0f} | "
+        + ("passed |" if e.passed else f"**FAILED**: {e.regions_lost} regions lost |")
+        for e in record.exports
+    ]
+    head = ["## Exports", "", "| File | Ready | best.pt | MB | ms a page | Check |", "|---|---|---|---|---|---|"]
+    return [*head, *rows, ""] if rows else []
+
+
+def write_card(run: RunFolder) -> None:
+    record = run.record
+    *ancestors, own = record.lineage.stages
+    lines = [f"# {_TITLES[record.task]}: {_literal(own.name)}", "", f"Trained with komatrain {__version__}.", ""]
+    lines += [
+        "## Results",
+        "",
+        *(f"- {_literal(line)}" for line in record.summary or ["Training hasn't finished."]),
+        "",
+    ]
+    lines += [*_exports(record), "## Data", "", *_stage(own), "The labels and splits are copied in `corpus/`.", ""]
+    if record.task != "order":
+        lines += ["## Starting weights", "", f"`model.weights`: {_literal(run.settings['model.weights'])}", ""]
+        for stage in reversed(ancestors):
+            lines += [f"### {_literal(stage.name)}", "", *_stage(stage)]
+        lines += [] if ancestors else ["No pretraining.", ""]
+    allowed = all(source.licence.commercial for stage in record.lineage.stages for source in stage.sources)
+    lines += [
+        "## Licence",
+        "",
+        f"{'All' if allowed else 'Not all'} of the data above is known to allow commercial use.",
+    ]
+    lines.append("The ranker holds no Ultralytics code or weights." if record.task == "order" else AGPL_NOTICE)
+    write_file(run.card, "\n".join(lines) + "\n")

@@ -1,0 +1,44 @@
+"""One writer for a folder, also across hosts that share it."""
+
+import os
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import SoftFileLease, Timeout
+
+from komatrain.console import say
+from komatrain.errors import UserError
+
+LEASE_SECONDS = 60.0
+
+
+def _stop(_: object) -> None:
+    say("Another process has taken over this folder, so this one stops.")
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+@contextmanager
+def held(path: Path, lease_seconds: float = LEASE_SECONDS) -> Iterator[None]:
+    """A holder that died on this host is replaced at once, and one elsewhere when it stops renewing its lease."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lease = SoftFileLease(path, lease_duration=lease_seconds, heartbeat_interval=lease_seconds / 6, on_compromise=_stop)
+    try:
+        try:
+            lease.acquire(timeout=0.3)
+        except Timeout:
+            if (owner := lease.owner) and owner.hostname == socket.gethostname():
+                raise
+            say(f"{path.parent} is locked from another host. Waiting {lease_seconds:g} s to see if that job is alive.")
+            lease.acquire(timeout=lease_seconds * 1.25)
+    except Timeout:
+        holder = f" (process {owner.pid} on {owner.hostname})" if (owner := lease.owner) else ""
+        raise UserError(
+            f"Another process is writing {path.parent}{holder}. Wait for it, or choose another `out`."
+        ) from None
+    try:
+        yield
+    finally:
+        lease.release()

@@ -1,0 +1,57 @@
+"""Stopping cleanly on a signal, and going back into SLURM's queue when it was SLURM's doing."""
+
+import os
+import re
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from komatrain.console import say
+from komatrain.errors import Stopped
+
+TIME_WARNINGS = [getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
+"""What `sbatch --signal` and submitit send before the time limit. Windows has neither."""
+
+
+@contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    """Every file is written atomically, so a run can stop anywhere, and a handler has nothing to save."""
+    stopping = False
+
+    def stop(number: int, _: FrameType | None) -> None:
+        nonlocal stopping
+        if not stopping or number == signal.SIGINT:
+            stopping = True
+            raise Stopped(number)
+
+    numbers = (
+        [signal.SIGINT, signal.SIGTERM, *TIME_WARNINGS] if threading.current_thread() is threading.main_thread() else []
+    )
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def should_requeue(signal_number: int, job_description: str, advanced: bool) -> bool:
+    """`job_description` is what `scontrol show job` prints. `scancel` sends SIGTERM too, and must be obeyed."""
+    if re.search(r"JobState=PREEMPTED|PreemptTime=\d", job_description):
+        return True
+    timed_out = signal_number in TIME_WARNINGS or re.search(r"JobState=TIMEOUT|Reason=TimeLimit", job_description)
+    return bool(timed_out) and advanced
+
+
+def requeue_if_due(signal_number: int, advanced: bool) -> None:
+    if not (job := os.environ.get("SLURM_JOB_ID")) or signal_number == signal.SIGINT:
+        return
+    shown = subprocess.run(["scontrol", "show", "job", job], capture_output=True, text=True, check=False)
+    if should_requeue(signal_number, shown.stdout, advanced):
+        say(f"Requeueing job {job}.")
+        subprocess.run(["scontrol", "requeue", job], check=False)
+    elif not advanced:
+        say("This job finished no epoch, so it isn't requeued. If it ran out of time, give it more.")

@@ -1,0 +1,1 @@
+"""The detector's Lightning training, and the ranker's cross-validated fit."""

@@ -1,0 +1,89 @@
+"""The detector's DataModule: each rank's part of each batch."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import cv2
+import pytorch_lightning as pl
+import torch
+from torch.utils.data import DataLoader, Dataset, Sampler
+
+from komatrain.callbacks.state import RunState
+from komatrain.configs.schema import DetectorConfig
+from komatrain.datasets.samples import BatchMaker, Draw
+from komatrain.datasets.sampling import DrawOrder
+from komatrain.errors import UserError
+
+
+class TensorBatch(NamedTuple):
+    """`datasets.samples.Batch`, in a form that Lightning can move to a device."""
+
+    pixels: torch.Tensor
+    boxes: torch.Tensor
+    unknown: torch.Tensor
+    problem: str = ""
+    """Why a page couldn't be read. Raised in a loader worker, it would arrive wrapped in a traceback."""
+
+
+class Batches(Dataset[TensorBatch]):
+    def __init__(self, maker: BatchMaker) -> None:
+        self.maker = maker
+
+    def __getitem__(self, draw: Draw) -> TensorBatch:
+        try:
+            batch = self.maker(draw)
+        except (UserError, FileNotFoundError) as error:
+            return TensorBatch(torch.empty(0), torch.empty(0), torch.empty(0), str(error))
+        return TensorBatch(*(torch.from_numpy(array) for array in (batch.pixels, batch.boxes, batch.unknown)))
+
+
+def parts_per_batch(config: DetectorConfig) -> int:
+    """Into how many passes a device's share of a batch is cut, to keep to `trainer.device_batch`."""
+    share = config.train.batch // (config.trainer.devices * config.trainer.num_nodes)
+    return next(
+        parts
+        for parts in range(1, share + 1)
+        if share % parts == 0 and share // parts <= (config.trainer.device_batch or share)
+    )
+
+
+class Draws(Sampler[Draw]):
+    def __init__(self, config: DetectorConfig, order: DrawOrder, state: RunState, rank: int) -> None:
+        self.config, self.order, self.state, self.rank = config, order, state, rank
+        self.ranks, self.parts = config.trainer.devices * config.trainer.num_nodes, parts_per_batch(config)
+
+    def __len__(self) -> int:
+        return self.order.updates * self.config.train.accumulate * self.parts
+
+    def __iter__(self) -> Iterator[Draw]:
+        epoch, size = self.state.epochs, self.config.train.batch // (self.ranks * self.parts)
+        pages, mosaic = self.order.epoch(epoch).tolist(), self.state.mosaic_is_on(self.config.augment.close_mosaic)
+        for number in range(len(self)):
+            first = (number * self.ranks + self.rank) * size
+            yield Draw(epoch, number // self.parts, first, tuple(pages[first : first + size]), mosaic)
+
+
+def _one_thread(_: int) -> None:
+    cv2.setNumThreads(0)
+
+
+class DetectorData(pl.LightningDataModule):
+    def __init__(self, batches: Batches, draws: Draws, workers: int, pinned: bool) -> None:
+        super().__init__()
+        self.batches, self.draws, self.workers, self.pinned = batches, draws, workers, pinned
+
+    def train_dataloader(self) -> DataLoader[TensorBatch]:
+        # Spawned everywhere, as on Windows and macOS: a fork of a process with threads can hang.
+        workers: dict[str, Any] = {
+            "multiprocessing_context": "spawn",
+            "persistent_workers": True,
+            "worker_init_fn": _one_thread,
+        }
+        return DataLoader(
+            self.batches,
+            batch_size=None,
+            sampler=self.draws,
+            num_workers=self.workers,
+            pin_memory=self.pinned,
+            **(workers if self.workers else {}),
+        )

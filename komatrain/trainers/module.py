@@ -1,0 +1,86 @@
+"""The LightningModule around Ultralytics' network and loss."""
+
+import math
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+
+from komatrain.callbacks.state import RunState
+from komatrain.errors import UserError
+from komatrain.models.loss import DetectionLoss
+from komatrain.models.optimizers import build_optimizer
+from komatrain.models.torch_network import as_input
+from komatrain.models.upstream import DetectionModel
+from komatrain.trainers.data import TensorBatch
+
+GRADIENT_NORM = 10.0
+MOST_SKIPPED_UPDATES = 20
+
+
+def batch_loss(model: DetectionModel, loss: DetectionLoss, batch: TensorBatch) -> torch.Tensor:
+    if batch.problem:
+        raise UserError(batch.problem)
+    height, width = batch.pixels.shape[1:3]
+    return loss(model(as_input(batch.pixels)), (width, height), batch.boxes, batch.unknown)
+
+
+class DetectorModule(pl.LightningModule):
+    loss: DetectionLoss
+
+    def __init__(self, model: DetectionModel, state: RunState, lr: float) -> None:
+        super().__init__()
+        self.model, self.state, self.lr = model.to(memory_format=torch.channels_last), state, lr  # type: ignore[call-overload]
+        self._trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self._loss_sum, self._skipped = torch.zeros(()), 0
+        for norm in model.modules():
+            if isinstance(norm, torch.nn.BatchNorm2d):
+                norm.momentum = state.config.norm_momentum
+                norm.train(not state.config.freeze_norm)
+
+    def on_fit_start(self) -> None:
+        self.loss = DetectionLoss(self.model, shared=self.trainer.world_size > 1)
+        self._loss_sum = self._loss_sum.to(self.device)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        config = self.state.config
+        updates = (config.epochs or 0) * self.state.updates_per_epoch
+        # Under fp16 a fused optimizer unscales gradients itself, too late for clipping.
+        return build_optimizer(self.model, config, self.lr, updates, fused=self.trainer.precision != "16-mixed")
+
+    def training_step(self, batch: TensorBatch, _: int) -> torch.Tensor:
+        self.loss.set_progress(self.state.progress)
+        loss = batch_loss(self.model, self.loss, batch)
+        self._loss_sum += loss.detach() / len(batch.pixels) / self.trainer.accumulate_grad_batches
+        # Ultralytics sums over ranks and accumulated batches, where Lightning averages.
+        return loss * self.trainer.world_size * self.trainer.accumulate_grad_batches
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        state = self.state
+        for group in optimizer.param_groups:
+            group["lr"] = group["peak_lr"] * state.lr_factor
+        norm = torch.nn.utils.clip_grad_norm_(self._trained, GRADIENT_NORM, foreach=self.device.type != "mps")
+        norm_value, loss = torch.stack([norm, self._loss_sum]).tolist()
+        self._loss_sum.zero_()
+        state.updates += 1
+        state.update_was_finite = math.isfinite(norm_value)  # the gradients are every rank's, so all agree
+        if state.update_was_finite:
+            state.losses.append(loss)
+            self._skipped = 0
+            return
+        optimizer.zero_grad()
+        self._skipped += 1
+        if self._skipped >= MOST_SKIPPED_UPDATES:
+            raise UserError(
+                f"The loss wasn't finite for {MOST_SKIPPED_UPDATES} updates in a row; none of them was applied. "
+                "Lower train.lr, or set trainer.precision=fp32."
+            )
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self.state.config.minutes and (batch_idx + 1) % self.trainer.accumulate_grad_batches == 0:
+            clock = torch.tensor(self.state.read_clock())
+            if self.trainer.world_size > 1:
+                clock = clock.to(self.device)
+                torch.distributed.broadcast(clock, 0)
+            self.state.seconds = float(clock)
+            self.trainer.should_stop = self.state.progress >= 1

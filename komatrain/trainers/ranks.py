@@ -1,0 +1,126 @@
+"""The processes of one training run: started by `srun` or `torchrun`, or here."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+from unittest import mock
+
+import torch
+from lightning_fabric.plugins.environments.lightning import find_free_network_port
+from pytorch_lightning.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
+
+from komatrain.configs.loading import to_yaml
+from komatrain.configs.schema import DetectorConfig
+from komatrain.errors import UserError
+from komatrain.parallel import cores
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    environment: ClusterEnvironment
+    rank: int = 0
+    count: int = 1
+
+    def from_first(self, work: Callable[[], T]) -> T:
+        """Rank 0 does the work, and every rank gets its result, or its refusal."""
+        if self.count == 1:
+            return work()
+        box: list[Any] = [None]
+        if self.rank == 0:
+            try:
+                box[0] = work()
+            except UserError as error:
+                box[0] = error
+        torch.distributed.broadcast_object_list(box, device=torch.device("cpu"))
+        if isinstance(box[0], UserError):
+            raise box[0]
+        result: T = box[0]
+        return result
+
+
+def _launcher() -> ClusterEnvironment | None:
+    if {"RANK", "WORLD_SIZE", "LOCAL_RANK"} <= os.environ.keys():
+        return TorchElasticEnvironment()
+    # A batch script has SLURM_NTASKS too, but only the tasks of a step run side by side.
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
+        return SLURMEnvironment(auto_requeue=False)  # requeueing is ours, so that only one mechanism does it
+    return None
+
+
+@contextmanager
+def _own_ranks(config: DetectorConfig) -> Iterator[None]:
+    """This process becomes rank 0, and starts the others on the resolved config."""
+    count = config.trainer.devices
+    shared = {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(find_free_network_port()),
+        "WORLD_SIZE": str(count),
+        "GROUP_RANK": "0",
+    }
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, shared, RANK="0", LOCAL_RANK="0", LOCAL_WORLD_SIZE=str(count)),
+    ):
+        recipe = Path(folder) / "recipe.yaml"
+        recipe.write_text(to_yaml(config), encoding="utf-8")
+        command = [sys.executable, "-m", "komatrain", "train", str(recipe)]
+        others = [
+            subprocess.Popen(
+                command, env=os.environ | {"RANK": str(n), "LOCAL_RANK": str(n)}, stdout=subprocess.DEVNULL
+            )
+            for n in range(1, count)
+        ]
+        try:
+            yield
+        finally:
+            for other in others:
+                other.kill()
+                other.wait()
+
+
+@contextmanager
+def joined(config: DetectorConfig, device: str) -> Iterator[Ranks]:
+    """Join the process group before anything is written, so that rank 0 alone decides whether to start or resume."""
+    devices, nodes = config.trainer.devices, config.trainer.num_nodes
+    if device == "cuda" and devices > torch.cuda.device_count():
+        raise UserError(f"trainer.devices={devices}, but this node has {torch.cuda.device_count()} GPUs.")
+    with ExitStack() as stack:
+        if _launcher() is None and nodes > 1:
+            raise UserError(f"trainer.num_nodes={nodes} needs `srun` or `torchrun` to start the processes.")
+        if _launcher() is None and devices > 1:
+            stack.enter_context(_own_ranks(config))
+        environment = _launcher()
+        started = environment.world_size() if environment else 1
+        if started != devices * nodes:
+            raise UserError(
+                f"{started} processes were started, but trainer.devices={devices} x trainer.num_nodes={nodes} "
+                f"is {devices * nodes}. Make them agree."
+            )
+        if environment is None or started == 1:
+            yield Ranks(LightningEnvironment())
+            return
+        if "SLURM_STEP_NUM_TASKS" not in os.environ or isinstance(environment, TorchElasticEnvironment):
+            stack.enter_context(mock.patch.dict(os.environ, KOMATRAIN_CORES=str(max(1, cores() // devices))))
+        if device == "cuda":
+            torch.cuda.set_device(environment.local_rank())
+        os.environ.update(MASTER_ADDR=environment.main_address, MASTER_PORT=str(environment.main_port))
+        backend = "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo"
+        torch.distributed.init_process_group(
+            backend, rank=environment.global_rank(), world_size=started, timeout=timedelta(minutes=30)
+        )
+        stack.callback(torch.distributed.destroy_process_group)
+        yield Ranks(environment, environment.global_rank(), started)

@@ -1,0 +1,1 @@
+"""Jobs that join several layers. Each command is one function here."""
