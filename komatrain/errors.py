@@ -14,6 +14,8 @@ class Stopped(BaseException):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+        self.requeued: bool | None = None
+        """Whether SLURM will run the job again. None in a process that had no say in it."""
 
 
 def nearest(wrong: str, choices: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +17,10 @@ from komatrain.errors import UserError, require_version
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
+
+
+def as_list(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def cache_folder() -> Path:

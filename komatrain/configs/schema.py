@@ -64,6 +64,7 @@ class AugmentConfig:
     fliplr: float = share(0.0, "The chance of a left-right flip. It mirrors lettering.")
     flipud: float = share(0.0, "The chance of an upside-down flip.")
     mosaic: float = share(0.0, "The chance that a sample is four pages around one point.")
+    collage: float = share(0.0, "For panels: the chance that a page's own art is pasted into a generated layout.")
     close_mosaic: int = key(10, "Mosaic is off for this many last epochs, or the last sixth of a time budget.", low=0)
     hue: float = key(0.0, "Hue shift, as a share of the colour circle.", low=0, high=0.5)
     saturation: float = share(0.0, "Saturation is scaled by 1 plus or minus up to this.")

@@ -1,7 +1,7 @@
 """A corpus: a folder with `pages.jsonl` and `corpus.json`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -30,6 +30,8 @@ class Source(Struct, frozen=True):
     label_version: str | None = None
     text_boxes: str | None = None
     """`lettering`, or `balloons` where balloon outlines stand in for text."""
+    location: str | None = None
+    """A COCO source's file, whose image ids a COCO results file may use."""
 
 
 class Note(Struct, frozen=True):
@@ -46,6 +48,8 @@ class Manifest(Struct, frozen=True):
     sources: tuple[Source, ...] = ()
     fingerprint: str = ""
     notes: tuple[Note, ...] = ()
+    book_sides: dict[str, str] = {}
+    """The side of every book that this corpus has ever held whole, so that preparing again keeps it."""
 
 
 def identity(page: Page) -> str:
@@ -63,6 +67,7 @@ class Corpus:
     splits: Splits
     sources: Sequence[Source]
     notes: Sequence[Note] = ()
+    book_sides: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def load(cls, folder: PathLike) -> "Corpus":
@@ -72,11 +77,20 @@ class Corpus:
         manifest = read_versioned(folder / "corpus.json", Manifest, FORMAT_VERSION)
         for side in manifest.splits:
             require_choice(f"A split in {folder / 'corpus.json'}", side, SIDES)
-        return cls(folder, read_pages(folder / "pages.jsonl"), manifest.splits, manifest.sources, manifest.notes)
+        return cls(
+            folder,
+            read_pages(folder / "pages.jsonl"),
+            manifest.splits,
+            manifest.sources,
+            manifest.notes,
+            manifest.book_sides,
+        )
 
     def save(self, folder: Path) -> None:
         write_pages(folder / "pages.jsonl", self.pages)
-        manifest = Manifest(FORMAT_VERSION, self.splits, tuple(self.sources), self.fingerprint, tuple(self.notes))
+        manifest = Manifest(
+            FORMAT_VERSION, self.splits, tuple(self.sources), self.fingerprint, tuple(self.notes), dict(self.book_sides)
+        )
         write_json(folder / "corpus.json", manifest)
 
     @cached_property
@@ -119,5 +133,8 @@ class Corpus:
         books = {page.book for page in pages}
         unclaimed = books - {book for source in self.sources for book in source.books}
         sources = [*self.sources, Source(name=self.folder.name, books=tuple(sorted(unclaimed)))]
-        cut = [msgspec.structs.replace(s, books=tuple(book for book in s.books if book in books)) for s in sources]
+        cut = [
+            msgspec.structs.replace(s, books=tuple(book for book in s.books if book in books), location=None)
+            for s in sources
+        ]
         return [source for source in cut if source.books]

@@ -13,11 +13,12 @@ import numpy as np
 from komatrain.configs.schema import DetectorConfig
 from komatrain.datasets.augment import Augmenter
 from komatrain.datasets.cache import PageCache
+from komatrain.datasets.generated.collage import OVERSAMPLING, collage, cut_out
 from komatrain.datasets.generated.drawing import DRAWING_VERSION, draw_any_page
 from komatrain.datasets.images import as_rgb, resized
 from komatrain.datasets.scaling import PAD_GREY, PAGE_ASPECT, is_strip, padded, working_scale
 from komatrain.geometry import Array, area, boxes_of, centre, intersection, short_side
-from komatrain.pages import LABELS, Label, Page
+from komatrain.pages import DIRECTIONS, LABELS, Label, Page
 
 TASK_LABELS: dict[str, tuple[Label, ...]] = {"text": ("text", "sfx"), "panel": ("panel",)}
 """A detector's classes. The first is its main label."""
@@ -80,11 +81,11 @@ class BatchMaker:
         scale = working_scale(width, height, size)
         return padded(width * scale), padded(height * scale)
 
-    def sheet(self, index: int) -> Sheet:
+    def sheet(self, index: int, enlarged: int = 1) -> Sheet:
         if index >= len(self.pages):
             return self._generated(index - len(self.pages))
         page = self.pages[index]
-        pixels = self.cache.pixels(page, self.config.model.size)
+        pixels = self.cache.pixels(page, self.config.model.size * enlarged)
         unknown = tuple(number for number, label in enumerate(self.labels) if label not in page.annotated)
         boxes = _boxes_at_scale(page, pixels, self.labels)
         return Sheet(pixels, boxes[~np.isin(boxes[:, 4], unknown)], unknown)
@@ -104,6 +105,16 @@ class BatchMaker:
             (*row[:4], self.labels.index(LABELS[int(row[4])])) for row in boxes if LABELS[int(row[4])] in self.labels
         ]
         return Sheet(self.cache.fetch(key, lambda: drawn()[0]), np.array(own).reshape(-1, 5))
+
+    def _collage(self, index: int, canvas: tuple[int, int], rng: Random) -> Sheet:
+        """Its panels come from nearby pages, which are mostly of one book."""
+        nearby = {min(max(index + rng.randint(-10, 10), 0), len(self.pages) - 1) for _ in range(2)} | {index}
+        sheets = [self.sheet(number, OVERSAMPLING) for number in sorted(nearby)]
+        panels = [panel for sheet in sheets for panel in cut_out(sheet.pixels, sheet.boxes[:, :4])]
+        if len(panels) < 3 or is_strip(*self.pages[index].size):
+            return self.sheet(index)
+        pixels, boxes = collage(rng, panels, canvas, self.pages[index].direction or rng.choice(DIRECTIONS))
+        return Sheet(pixels, np.column_stack([boxes, np.zeros(len(boxes))]))
 
     def __call__(self, draw: Draw) -> Batch:
         seed = f"{self.config.seed} {draw.epoch}"
@@ -126,7 +137,8 @@ class BatchMaker:
         shift = np.array([rng.uniform(-augment.translate, augment.translate) for _ in range(2)]) * canvas
         angle = math.radians(rng.uniform(-augment.degrees, augment.degrees))
         turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
-        sheets = [self.sheet(index)]
+        wants_collage = self.config.task == "panel" and index < len(self.pages) and rng.random() < augment.collage
+        sheets = [self._collage(index, canvas, rng) if wants_collage else self.sheet(index)]
         if mosaic and rng.random() < augment.mosaic:
             sheets += [self.sheet(rng.randrange(len(self.pages))) for _ in range(3)]
             middle = (np.array([rng.uniform(-0.5, 0.5) for _ in range(2)]) * zoom + 0.5) * canvas + shift

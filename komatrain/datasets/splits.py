@@ -89,7 +89,7 @@ def default_sides(
     if len(groups) == 1 and not any(placed):
         return _last_fifth(pages)
     side_of = {
-        name: next(side for i in reversed(members) if (side := placed[i]))
+        name: next(side for side in SIDES if any(placed[i] == side for i in members))
         for name, members in groups.items()
         if any(placed[i] for i in members)
     }

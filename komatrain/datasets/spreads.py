@@ -1,6 +1,6 @@
 """Two facing pages in one image: telling them from a wide page, and splitting them at the gutter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -37,7 +37,7 @@ def crosses(region: Region, gutter: float, share: float = 0.0) -> bool:
     return min(gutter - x0, x1 - gutter) > share * (x1 - x0)
 
 
-def split_spread(page: Page, direction: Direction, keep_whole_for: Sequence[Label] = ("panel",)) -> list[Page]:
+def split_spread(page: Page, direction: Direction, keep_whole_for: Mapping[Label, float] | None = None) -> list[Page]:
     """The two pages in reading order, numbered alike; or the spread itself, if a region is well over the gutter."""
     gutter = page.width // 2
     sides: tuple[list[Region], list[Region]] = [], []
@@ -46,7 +46,7 @@ def split_spread(page: Page, direction: Direction, keep_whole_for: Sequence[Labe
         x0, _, x1, _ = region.box
         right = x0 + x1 >= 2 * gutter
         if x0 < gutter < x1:
-            if region.label in keep_whole_for and crosses(region, gutter, OVER_THE_GUTTER):
+            if crosses(region, gutter, (keep_whole_for or {"panel": OVER_THE_GUTTER}).get(region.label, 1)):
                 return [page]
             region = replace(region, box=clip(region.box, windows[right]))
         sides[right].append(region)

@@ -31,11 +31,15 @@ def suppress_overlaps(found: Scored, iou: float, most: int | None = None) -> Sco
 
 
 def network_input(network: Network, pixels: Array) -> tuple[Array, Array]:
-    """A tile at the top left of a grey canvas, and the factors from canvas back to tile."""
+    limit = (LONGEST_BOX, LONGEST_BOX) if "panel" in network.info.labels else pixels.shape[1::-1]
+    return fitted_input(pixels, network.fixed_input or limit, network.fixed_input)
+
+
+def fitted_input(pixels: Array, limit: Sequence[int], size: tuple[int, int] | None) -> tuple[Array, Array]:
+    """A tile at the top left of a grey canvas, shrunk to `limit`, and the factors from canvas back to tile."""
     height, width = pixels.shape[:2]
-    limit = network.fixed_input or ((LONGEST_BOX,) * 2 if "panel" in network.info.labels else (width, height))
     shrink = min(1.0, limit[0] / width, limit[1] / height)
-    size = network.fixed_input or (padded(width * shrink), padded(height * shrink))
+    size = size or (padded(width * shrink), padded(height * shrink))
     fitted = [min(side, max(1, round(own * shrink))) for side, own in zip(size, (width, height), strict=True)]
     canvas = np.full((size[1], size[0], 3), PAD_GREY, dtype=np.uint8)
     canvas[: fitted[1], : fitted[0]] = as_rgb(resized(pixels, *fitted))
@@ -59,6 +63,12 @@ def _decode(network: Network, output: Array, factors: Array, tile: Tile, floor: 
             Scored(boxes[real], scores[chosen][real].astype(np.float64)), info.iou, MOST_BOXES
         )
     return found
+
+
+def in_image_pixels(found: Scored, page: Page, pixels: Array) -> Scored:
+    """Rounded as a pages file holds them, so that scoring the file gives the same figure."""
+    boxes = found.boxes * np.tile(np.divide(page.size, pixels.shape[1::-1]), 2) + page.bounds[:2] * 2
+    return Scored(boxes.round(2), found.scores.round(4))
 
 
 def detect_pixels(network: Network, sheets: Sequence[tuple[Page, Array]], floor: float = CONFIDENCES[0]) -> list[Found]:
@@ -87,9 +97,7 @@ def detect_pixels(network: Network, sheets: Sequence[tuple[Page, Array]], floor:
         (page, pixels), tiles = sheets[sheet], plans[sheet]
         parts = [results.get((sheet, tile), {}).get(label, NOTHING) for tile in tiles]
         found = parts[0] if len(parts) == 1 else suppress_overlaps(stitch(tiles, parts), network.info.iou)
-        boxes = found.boxes * np.tile(np.divide(page.size, pixels.shape[1::-1]), 2) + page.bounds[:2] * 2
-        # Rounded as a pages file holds them, so that scoring the file gives the same figure.
-        return Scored(boxes.round(2), found.scores.round(4))
+        return in_image_pixels(found, page, pixels)
 
     return [{label: on_page(sheet, label) for label in network.info.labels} for sheet in range(len(sheets))]
 

@@ -58,6 +58,7 @@ class RunFolder:
         self.last = self.path / "last.ckpt"
         self.previous = self.path / "previous.ckpt"
         self.ranker = self.path / "order.onnx"
+        self.test_page = self.path / "test-page.png"
         self.stop_request = self.path / "STOP"
         self.lock_file = self.path / ".lock"
 

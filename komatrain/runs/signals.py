@@ -46,12 +46,14 @@ def should_requeue(signal_number: int, job_description: str, advanced: bool) -> 
     return bool(timed_out) and advanced
 
 
-def requeue_if_due(signal_number: int, advanced: bool) -> None:
+def requeue_if_due(signal_number: int, advanced: bool) -> bool:
     if not (job := os.environ.get("SLURM_JOB_ID")) or signal_number == signal.SIGINT:
-        return
+        return False
     shown = subprocess.run(["scontrol", "show", "job", job], capture_output=True, text=True, check=False)
     if should_requeue(signal_number, shown.stdout, advanced):
         say(f"Requeueing job {job}.")
-        subprocess.run(["scontrol", "requeue", job], check=False)
-    elif not advanced:
+        # SLURM then ends the job, and may end scontrol with it.
+        return subprocess.run(["scontrol", "requeue", job], check=False).returncode <= 0
+    if not advanced:
         say("This job finished no epoch, so it isn't requeued. If it ran out of time, give it more.")
+    return False

@@ -87,7 +87,7 @@ def _finish(run: RunFolder, summary: Sequence[str]) -> None:
 
 
 def _train_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, overwrite: bool) -> None:
-    from komatrain.trainers.ranker import fit_ranker, ranker_lineage
+    from komatrain.trainers.ranker_run import fit_ranker, ranker_lineage
 
     lineage = ranker_lineage(config, corpus)
     check_licences(config, lineage)
@@ -126,7 +126,9 @@ def _train_detector(config: DetectorConfig, corpus: Corpus, run: RunFolder, over
             if ranks.rank == 0:
                 lock.close()
                 say(f"Stopped. Run the same command again to continue {run.path}.")
-                requeue_if_due(stop.signal_number, advanced=any(row["epoch"] for row in run.results()[epochs_before:]))
+                stop.requeued = requeue_if_due(
+                    stop.signal_number, advanced=any(row["epoch"] for row in run.results()[epochs_before:])
+                )
             raise
 
         def finish() -> None:

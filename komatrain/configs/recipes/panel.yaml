@@ -1,15 +1,15 @@
-# Panels are large, so this trains and predicts on small whole pages. Generated pages supply the full-bleed
-# layouts and hairline gutters that a small corpus lacks.
+# Panels are large, so this trains and predicts on small whole pages. Collages and generated pages supply the
+# full-bleed layouts and hairline gutters that a small corpus lacks.
 task: panel
 model:
   weights: yolo11n.pt
-  size: 320
-  iou: 0.5
+  size: 384
+  iou: 0.6
 train:
   epochs: 30
-  repeats: 10
+  repeats: 8
   batch: 8
-  generated: 0.3
+  generated: 0.15
   lr: 0.003
   finetune_lr: 0.001
   weight_decay: 0.05
@@ -21,6 +21,7 @@ augment:
   scale: 0.1
   stretch: 0.05
   translate: 0.03
+  collage: 0.45
   fliplr: 0.5
   flipud: 0.3
   tone: 0.3

@@ -2,7 +2,7 @@
 task: text
 model:
   weights: yolo11n.pt
-  size: 768
+  size: 896
   iou: 0.5
 train:
   epochs: 30

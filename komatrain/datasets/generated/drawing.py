@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from komatrain.datasets.generated import balloons
-from komatrain.datasets.generated.art import BLACK, WHITE, Colour, Painter, Palette, fill, flat, ring, stroke
+from komatrain.datasets.generated.art import BLACK, WHITE, Colour, Painter, Palette, fill, flat, stroke
 from komatrain.datasets.generated.layouts import Spacing, bounds, make_layout, painting_order, random_kind
 from komatrain.datasets.generated.lettering import Hand
 from komatrain.datasets.images import single_channel_if_grey
@@ -15,7 +15,7 @@ from komatrain.geometry import Array, area, as_box, as_boxes, overlap
 from komatrain.pages import LABELS, Direction, Page, Region, clipped
 
 STYLES = ("manga", "western", "webtoon")
-DRAWING_VERSION = 1
+DRAWING_VERSION = 3
 """Part of the cache key of generated pages: raise it when they change."""
 
 
@@ -35,6 +35,8 @@ class Look:
     captions: float
     caption_paper: Colour
     slack: float
+    label_margin: float
+    """How loosely text is boxed, in type sizes. People differ, and a starter model's padding must allow for it."""
 
     @classmethod
     def random(cls, rng: Random, style: str) -> "Look":
@@ -51,13 +53,14 @@ class Look:
             palette=palette,
             hand=Hand.random(rng, japanese=rng.random() < {"manga": 0.88, "western": 0, "webtoon": 0.15}[style]),
             paper=yellowed if aged else WHITE,
-            border=rng.uniform(1.2, 4.5),
+            border=rng.uniform(0.8, 3.6 if manga else 2.8),
             borderless=rng.choice([0, 0.03, 0.1, 0.6 if style == "webtoon" else 0.1]),
             captions=rng.choice([0.03, 0.12] if manga else [0.1, 0.25, 0.55]),
             caption_paper=rng.choice([WHITE, (250, 225, 90), (235, 170, 45), palette.tint(rng, 0.4, 0.95)])
             if palette.colour
             else WHITE,
-            slack=rng.uniform(0.4, 1.3) if manga else rng.uniform(0.15, 0.7),
+            slack=rng.uniform(0.4, 1.3) if manga else rng.uniform(0.1, 0.6),
+            label_margin=rng.uniform(0.1, 0.55),
         )
 
 
@@ -65,7 +68,7 @@ class _Sheet:
     def __init__(self, rng: Random, look: Look, width: int, height: int, page_height: float) -> None:
         self.rng, self.look, self.page_height = rng, look, page_height
         self.pen = page_height / 1000
-        self.dark = rng.random() < 0.07
+        self.dark = rng.random() < 0.05
         self.canvas = flat(height, width, (12, 12, 12) if self.dark else WHITE)
         self.limits = np.array([0, 0, width, height])
         self.taken: list[Array] = []
@@ -79,11 +82,10 @@ class _Sheet:
         x1, y1 = np.minimum(corners.max(axis=0) + 1, self.limits[2:]).astype(int)
         if x1 - x0 < 4 or y1 - y0 < 4:
             return
-        borderless = not inset and rng.random() < look.borderless
-        if look.style == "western" and rng.random() < 0.03 and 0.7 < (x1 - x0) / (y1 - y0) < 1.4:
-            corners, inset = ring((x0 + x1) / 2, (y0 + y1) / 2, (x1 - x0) / 2, (y1 - y0) / 2, count=64), False
-        if inset and rng.random() < 0.6:
-            stroke(self.canvas, corners, WHITE, self.pen * rng.uniform(8, 20), closed=True)
+        borderless = not inset and rng.random() < look.borderless * (look.spacing.column_gutter > 0.006)
+        if inset and rng.random() < 0.75:
+            gutter = 2 * look.spacing.column_gutter * self.limits[2] + self.pen * look.border
+            stroke(self.canvas, corners, WHITE, gutter, closed=True)
         painter = Painter(rng, look.palette, x1 - x0, y1 - y0, self.pen)
         on_bare_paper = borderless and look.style != "webtoon" and rng.random() < 0.5
         if on_bare_paper:
@@ -135,16 +137,19 @@ class _Sheet:
         on_art = rng.random() < (0.13 if look.style == "manga" else 0.04)
         mask, size = look.hand.block(rng, self.page_height, shape == "caption")
         slack = size * look.slack * rng.uniform(0.7, 1.4)
-        box = self._place(mask, panel, slack * rng.choice([-0.5, 1, 1, 2]) + size * 0.3, slack + size * 0.5)
+        box = self._place(mask, panel, slack * rng.choice([-0.5, 1, 1, 2, 3]) + size * 0.6, slack + size * 0.5)
         if box is None:
             return
         blocks = [(mask, box)]
-        if rng.random() < 0.2:
+        if rng.random() < 0.25:
             second, _ = look.hand.block(rng, self.page_height, shape == "caption")
-            beside = self._beside(box, second, size * rng.uniform(0.9, 2.2))
+            beside = self._beside(box, second, size * rng.uniform(1.0, 2.4))
             if self._free(beside, slack + size * 0.5) and overlap(beside, panel) > 0.7 * area(beside):
                 blocks.append((second, beside))
         outlines = [balloons.outline(rng, shape, own, slack) for _, own in blocks]
+        around = np.array([bounds(line) for line in outlines])
+        if (overlap(around, panel) < rng.choice([0.7, 0.9, 0.9]) * area(around)).any():  # it would hide the gutter
+            return
         reversed_out = rng.random() < (0.35 if on_art else 0.04)
         paper, ink = ((15, 15, 15), WHITE) if reversed_out else (WHITE, (rng.randint(0, 40),) * 3)
         if not on_art:
@@ -156,7 +161,8 @@ class _Sheet:
         for letters, own in blocks:
             reach = max(1, round(size * rng.uniform(0.08, 0.22)))
             self.prints.append((letters, int(own[0]), int(own[1]), ink, paper if on_art else None, reach))
-            self.texts.append((own + np.array([-1, -1, 1, 1]) * size * 0.15, index))
+            margins = [look.label_margin + rng.expovariate(8 if len(blocks) > 1 else 3.5) for _ in range(4)]
+            self.texts.append((own + np.array([-1, -1, 1, 1]) * size * margins, index))
 
     def sound(self, panel: Array) -> None:
         mask = self.look.hand.sound_effect(self.rng, self.page_height)
@@ -194,14 +200,14 @@ def draw_page(
     boxes, sheet = layout.boxes, _Sheet(rng, look, width, height, page_height)
     held = overlap(boxes[:, None], boxes) > 0.9 * area(boxes)[:, None]
     for index in painting_order(layout):
-        sheet.panel(layout.panels[index], inset=held[index].sum() > 1)
+        sheet.panel(layout.panels[index], inset=held[index].sum() > 1 or index in layout.on_top)
     for index, box in enumerate(boxes):
-        if rng.random() < 0.035:
+        if rng.random() < 0.025:
             sheet.break_out(box)
         if rng.random() < (0.3 if look.style == "manga" else 0.08):
             sheet.sound(box)
         roominess = min(2.0, float(area(box)) / page_height**2 * 10) ** 0.5
-        for _ in range(round(rng.choice([0, 1, 1, 2, 2, 2, 3]) * max(0.7, roominess))):
+        for _ in range(round(rng.choice([0, 2, 2, 3, 3, 4]) * max(0.7, roominess))):
             spill = page_height * 0.12 * (kind == "strip" and rng.random() < 0.5)
             sheet.speech(box + (0, -spill, 0, spill), index)
     texts, start = as_boxes(box for box, _ in sheet.texts), -1 if look.direction == "rtl" else 1

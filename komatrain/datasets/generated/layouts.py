@@ -3,6 +3,7 @@
 Everything is laid out left to right, and mirrored afterwards for right-to-left books.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,6 +11,7 @@ from random import Random
 
 import numpy as np
 
+from komatrain.datasets.generated.art import ring
 from komatrain.geometry import Array, area
 from komatrain.pages import Direction
 
@@ -28,19 +30,22 @@ class Spacing:
     slant: float
     inset: float
     stagger: float
+    fancy: float
+    """The chance that a panel is round or tilted, and lies over its neighbours."""
 
     @classmethod
     def random(cls, rng: Random, direction: Direction) -> "Spacing":
         manga = direction == "rtl"
-        gutter = rng.choice([rng.uniform(0, 0.005), rng.uniform(0.005, 0.014), rng.uniform(0.008, 0.028)])
+        gutter = rng.uniform(*rng.choices([(0, 0.006), (0.007, 0.015), (0.012, 0.03)], (12, 48, 40))[0])
         return cls(
             margin=rng.uniform(0.04, 0.11) if manga else rng.uniform(0.015, 0.075),
             column_gutter=gutter,
             row_gutter=min(0.045, gutter * rng.uniform(1.5, 4.5)) if manga else gutter * rng.uniform(0.9, 1.4),
             bleed=rng.choice([0, 0.15, 0.35, 0.6, 1.0] if manga else [0, 0, 0, 0, 0.15, 0.9]),
-            slant=rng.choice([0, 0, 0.1, 0.3]),
+            slant=rng.choice([0, 0, 0.1, 0.25, 0.4]),
             inset=rng.choice([0, 0, 0.04, 0.12]),
             stagger=rng.choice([0, 0, 0.3]),
+            fancy=rng.choice([0, 0, 0.02] if manga else [0, 0, 0.08, 0.2]),
         )
 
 
@@ -49,7 +54,8 @@ class Layout:
     width: int
     height: int
     panels: list[Array]
-    """Four corners each, clockwise from the top left, in reading order."""
+    """Their outlines, in reading order."""
+    on_top: frozenset[int] = frozenset()
 
     @property
     def boxes(self) -> Array:
@@ -78,7 +84,7 @@ class _Cutter:
         breadth = float(np.hypot(*(second[0] - first[0])))
         stops = [(0.0, 0.0)]
         for index, stop in enumerate(shares.cumsum()[:-1]):
-            most = min(0.3 * min(shares[index : index + 2]), 0.15 * breadth / max(lengths))
+            most = min(0.35 * min(shares[index : index + 2]), (0.1 if rows else 0.3) * breadth / max(lengths))
             lean = rng.uniform(-most, most) if rng.random() < self.spacing.slant else 0
             stops.append((stop - lean, stop + lean))
         stops.append((1.0, 1.0))
@@ -184,14 +190,17 @@ def _page(rng: Random, spacing: Spacing, kind: str, frame: Cell, unit: float) ->
 
 
 def _with_inset(rng: Random, host: Array, unit: float) -> list[Array]:
-    """A small panel on a large one: read before it at the starting corner, and after it at the foot."""
-    x0, y0, x1, y1 = bounds(host)
-    if min(x1 - x0, y1 - y0) < 0.38 * unit:
+    """A small panel on a large one, most often in a corner. It is read first only if it juts out at the start."""
+    box = bounds(host).clip(0)
+    if min(box[2:] - box[:2]) < 0.38 * unit:
         return [host]
-    width, height, edge = (x1 - x0) * rng.uniform(0.22, 0.4), (y1 - y0) * rng.uniform(0.22, 0.42), 0.025 * unit
-    if rng.random() < 0.4:
-        return [rectangle(x0 + edge, y0 + edge, x0 + edge + width, y0 + edge + height), host]
-    return [host, rectangle(x1 - edge - width, y1 - edge - height, x1 - edge, y1 - edge)]
+    size, edge = (box[2:] - box[:2]) * (rng.uniform(0.15, 0.4), rng.uniform(0.22, 0.5)), rng.choice([0, 0.025]) * unit
+    where = [rng.choice([0, 1, 0, 1, rng.random()]) for _ in range(2)]
+    corner = box[:2] + edge + (box[2:] - box[:2] - size - 2 * edge) * where
+    if rng.random() < 0.3:
+        corner = box[:2] - unit * np.array(rng.choice([(1, 0), (0, 1), (1, 1)])) * rng.uniform(0.015, 0.04)
+        return [rectangle(*corner, *(corner + size)), host] if corner.min() > 0 else [host]
+    return [host, rectangle(*corner, *(corner + size))]
 
 
 def _strip(rng: Random, width: int, height: int) -> list[Array]:
@@ -227,11 +236,26 @@ def make_layout(rng: Random, kind: str, width: int, height: int, direction: Dire
             )
     else:
         panels = _page(rng, spacing, kind, (0, 0, width, height), min(width, height / 1.41))
+    on_top: set[int] = set()
+    for index, panel in enumerate(panels):
+        wide, tall = np.ptp(panel, axis=0)
+        squarish = 0.65 < wide / tall < 1.5 and wide < 0.55 * width
+        if kind != "columns" and squarish and index - 1 not in on_top and rng.random() < spacing.fancy:
+            panels[index] = _fancy(rng, bounds(panel))
+            on_top.add(index)
     if direction == "rtl":
-        panels = [(panel * (-1, 1) + (width, 0))[[1, 0, 3, 2]] for panel in panels]
-    return Layout(width, height, panels)
+        panels = [panel * (-1, 1) + (width, 0) for panel in panels]
+    return Layout(width, height, panels, frozenset(on_top))
+
+
+def _fancy(rng: Random, box: Array) -> Array:
+    (x, y), (rx, ry) = (box[:2] + box[2:]) / 2, (box[2:] - box[:2]) / 2
+    if rng.random() < 0.7:
+        return ring(x, y, rx * rng.uniform(1, 1.3), ry * rng.uniform(1, 1.15), count=48)
+    cos, sin = math.cos(angle := rng.uniform(-0.25, 0.25)), math.sin(angle)
+    return rectangle(-rx, -ry, rx, ry) @ np.array([[cos, sin], [-sin, cos]]) + (x, y)
 
 
 def painting_order(layout: Layout) -> list[int]:
     """Large panels first, so that insets lie on top."""
-    return np.argsort(-area(layout.boxes), kind="stable").tolist()
+    return sorted(np.argsort(-area(layout.boxes), kind="stable").tolist(), key=layout.on_top.__contains__)

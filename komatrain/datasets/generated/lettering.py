@@ -76,7 +76,7 @@ class Hand:
     def random(cls, rng: Random, japanese: bool) -> "Hand":
         return cls(
             japanese=japanese,
-            size=rng.uniform(0.0135, 0.023) if japanese else rng.uniform(0.0095, 0.018),
+            size=rng.uniform(0.0135, 0.025) if japanese else rng.uniform(0.008, 0.016),
             font=rng.choice([MINCHO, MINCHO, GOTHIC] if japanese else LATIN),
             weight=rng.choice([0, 1, 1, 2]),
             leading=rng.uniform(1.15, 1.65) if japanese else rng.uniform(0.85, 1.15),
@@ -138,7 +138,7 @@ class Hand:
 
     def _horizontal(self, rng: Random, size: float, loudness: float, caption: bool) -> Array:
         count = max(1, round(rng.choice([1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7]) * self.wordiness / loudness))
-        longest = rng.uniform(14, 52) if caption else rng.uniform(2, 10) + count * rng.uniform(1.5, 4)
+        longest = rng.uniform(8, 56) if caption else rng.uniform(2, 10) + count * rng.uniform(1.5, 4)
         longest /= max(1, loudness) * (2 if self.japanese else 1)
         slant, rows = rng.choice([0, 0, 0.2]), []
         for index in range(count):

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-system test-cluster
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: .venv/.installed
+	$(BIN)/komatrain demo --out demo --overwrite
+
+test: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Needs Chromium, Node with npm, and Tesseract. Installs the TFLite extra, which is about 1 GB.
+test-system: .venv/.installed
+	$(BIN)/pip install --quiet --editable ".[dev,tflite]"
+	$(BIN)/pytest -m system
+
+# Needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2.
+test-cluster: .venv/.installed
+	$(BIN)/pytest -m cluster

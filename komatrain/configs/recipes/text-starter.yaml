@@ -1,0 +1,20 @@
+# The shipped `text` model: no pretraining, and no real page. The corpus only validates. To make it again:
+#   komatrain generate --out generated --books 60 --pages 2 --val-books 58 --style manga --style western
+#   komatrain train text-starter data=generated out=text-starter
+base: text
+model:
+  weights: yolo11n.yaml
+train:
+  minutes: 8
+  batch: 16
+  lr: 0.004
+  repeats: 5000
+  epoch_size: 8000
+  generated: 1.0
+  generated_pages: 2500
+augment:
+  scale: 0.35
+  tone: 0.5
+  blur: 0.15
+trainer:
+  devices: 2

@@ -1,0 +1,132 @@
+"""A sweep's own settings and its search space, told apart from those of the recipe that it varies."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from komatrain.configs.loading import (
+    Settings,
+    build,
+    config_from,
+    flattened,
+    layered,
+    parse_overrides,
+    parse_yaml,
+    recipe_settings,
+)
+from komatrain.configs.schema import DetectorConfig, key
+from komatrain.errors import UserError
+from komatrain.files import PathLike, read_text
+
+
+@dataclass
+class SlurmConfig:
+    partition: str | None = key(None, "The partition. By default the cluster's own default.")
+    account: str | None = key(None, "The account to charge.")
+    gpus: int = key(1, "GPUs a node for each trial. 0 trains on CPUs.", low=0)
+    cpus: int = key(8, "Cores for each process.", low=1)
+    memory_gb: int | None = key(None, "Memory a node.", low=1)
+    minutes: int = key(240, "Each job's time limit. A trial that needs longer requeues itself.", low=1)
+    warning_seconds: int = key(90, "How long before that limit a trial is told to stop.", low=1)
+
+
+@dataclass
+class SweepConfig:
+    trials: int | None = key(None, "How many trials. By default the whole grid, or 20.", low=1)
+    sampler: str = key(
+        "auto", "`auto` is a grid if the space has only lists, else `tpe`.", choices=("auto", "grid", "tpe", "random")
+    )
+    prune: bool = key(True, "Stop a trial whose ready is under the median of the finished ones at that epoch.")
+    launcher: str = key("local", "Where trials run.", choices=("local", "slurm"))
+    parallel: int | None = key(None, "Trials at once. By default one a GPU, or for every 4 cores; on SLURM, 4.", low=1)
+    slurm: SlurmConfig = field(default_factory=SlurmConfig)
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    log: bool = False
+
+
+Space = dict[str, list[Any] | Range]
+DEFAULT_SPACE: Space = {"train.lr": Range(0.0005, 0.006, True), "augment.scale": Range(0.05, 0.5)}
+_OWN = ("trials", "sampler", "prune", "launcher", "parallel", "slurm")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    options: SweepConfig
+    space: Space
+    recipe: Settings
+    overrides: Settings
+
+    @property
+    def is_grid(self) -> bool:
+        lists = all(isinstance(values, list) for values in self.space.values())
+        if self.options.sampler == "grid" and not lists:
+            raise UserError("sampler=grid needs a list of values for every key of the space.")
+        return self.options.sampler == "grid" or (self.options.sampler == "auto" and lists)
+
+    def corners(self) -> Iterator[Settings]:
+        """Every combination of the listed values, and of the ranges' ends."""
+        options = [[own.low, own.high] if isinstance(own, Range) else own for own in self.space.values()]
+        if math.prod(map(len, options)) > 10_000:
+            raise UserError("The space has over 10,000 combinations of listed values and range ends. Make it smaller.")
+        return (dict(zip(self.space, values, strict=True)) for values in itertools.product(*options))
+
+    def config(self, point: Settings, out: Path | None = None) -> DetectorConfig:
+        varied = dict(point)
+        recipe = self.recipe
+        if "recipe" in varied:
+            shared = {name: recipe[name] for name in ("data", "out") if name in recipe}
+            recipe = recipe_settings(varied.pop("recipe")) | shared
+        if "train.lr" in varied:  # or a trial that starts from trained weights would ignore it
+            varied.setdefault("train.finetune_lr", None)
+        config = config_from(layered(layered(recipe, self.overrides), varied) | ({"out": str(out)} if out else {}))
+        if not isinstance(config, DetectorConfig):
+            raise UserError("A sweep selects by ready, so it needs a detector's recipe, such as text or panel.")
+        return config
+
+
+def _space(settings: Settings) -> Space:
+    space: Space = {}
+    ranges: dict[str, dict[str, Any]] = {}
+    for name, value in settings.items():
+        key_name, _, part = name.rpartition(".")
+        if part in ("low", "high", "log"):
+            ranges.setdefault(key_name, {})[part] = value
+        elif isinstance(value, list) and value and not any(isinstance(one, list | dict) for one in value):
+            space[name] = list(dict.fromkeys(value))
+        else:
+            raise UserError(f"space.{name} must be a list such as [1, 2], or a range such as {{low: 1, high: 2}}.")
+    for name, parts in ranges.items():
+        try:
+            low, high = (end if isinstance(end, int) else float(end) for end in (parts["low"], parts["high"]))
+        except (KeyError, TypeError, ValueError):
+            raise UserError(f"space.{name} needs a number for both low and high.") from None
+        if low >= high or (parts.get("log") and low <= 0):
+            raise UserError(f"space.{name} needs low under high, and above 0 if log is true.")
+        space[name] = Range(low, high, bool(parts.get("log")))
+    for name in space.keys() & {"data", "out", "task"}:
+        raise UserError(f"{name} can't be in the space: trials are compared on one task and corpus.")
+    return space
+
+
+def load_sweep(recipe: PathLike, overrides: Sequence[str]) -> Sweep:
+    layers, own, space = (recipe_settings(recipe), parse_overrides(overrides)), {}, {}
+    for layer in layers:
+        for name in list(layer):
+            if name == "space":
+                tree = parse_yaml(read_text(path := Path(str(layer.pop(name)))), path)
+                space |= flattened(tree.get("space", tree))
+            elif name.startswith("space."):
+                value = layer.pop(name)
+                typed = parse_yaml(f"value: {value}", name)["value"] if layer is layers[1] else value
+                space |= flattened({name.removeprefix("space."): typed})
+            elif name.partition(".")[0] in _OWN:
+                own[name] = layer.pop(name)
+    return Sweep(build(SweepConfig, own), _space(space) or DEFAULT_SPACE, *layers)

@@ -1,0 +1,51 @@
+"""Inkwell-style `panels.json`: a book's panel boxes, their order, and whether each page is approved."""
+
+from msgspec import Struct
+
+from komatrain.datasets.corpus import Note
+from komatrain.datasets.formats.reading import Entry, Glance, Reading, Shape, each_file, json_of, slashed
+from komatrain.datasets.images import Address
+from komatrain.datasets.licences import stated
+from komatrain.pages import Box, Direction
+
+
+class _Panel(Struct):
+    box: Box
+    order: int | None = None
+
+
+class _Page(Struct):
+    image: str
+    panels: list[_Panel]
+    approved: bool = False
+    width: float | None = None
+    height: float | None = None
+
+
+class _Book(Struct):
+    pages: list[_Page]
+    book: str | None = None
+    direction: Direction | None = None
+    licence: str | None = None
+
+
+def recognises(file: Glance) -> bool:
+    return file.name.endswith("panels.json") and file.root == "object" and "pages" in file.keys
+
+
+@each_file
+def read(file: Address) -> Reading:
+    book = json_of(file, _Book)
+    reading = Reading([], licence=stated(book.licence))
+    for number, page in enumerate(book.pages):
+        if not page.approved:
+            reading.notes.append(Note("unapproved page skipped", page.image))
+            continue
+        size = (page.width, page.height) if page.width and page.height else None
+        entry = Entry(
+            file, slashed(page.image), [Shape("panel", panel.box, panel.order) for panel in page.panels], size
+        )
+        entry.book, entry.number, entry.direction = book.book, number, book.direction
+        entry.finished, entry.annotated = True, ("panel",)
+        reading.entries.append(entry)
+    return reading

@@ -1,0 +1,108 @@
+"""Manga109 and Manga109-s, and their sound effects, which COO publishes apart."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import xxhash
+
+from komatrain.datasets.corpus import Note
+from komatrain.datasets.formats.reading import Element, Entry, Glance, Reading, Shape, blaming, box_around, xml_of
+from komatrain.datasets.images import Address
+from komatrain.datasets.listing import Listing, book_name, folder_of, inside, relative
+from komatrain.errors import UserError
+from komatrain.pages import Box, clip
+
+CREDIT = (
+    "Manga109: Matsui et al., Multimedia Tools and Applications 76(20), 2017; "
+    "Aizawa et al., IEEE MultiMedia 27(2), 2020; and the authors of the books."
+)
+COO_CREDIT = "COO sound effects: Baek, Matsui and Aizawa, ECCV 2022."
+_LABELS = {"frame": "panel", "text": "text"}
+
+
+def recognises(file: Glance) -> bool:
+    return file.root == "book"
+
+
+def _shapes(page: Element) -> list[Shape]:
+    shapes = []
+    for element in page:
+        get = element.get
+        if label := _LABELS.get(element.tag):
+            shapes.append(
+                Shape(label, (float(get("xmin")), float(get("ymin")), float(get("xmax")), float(get("ymax"))))
+            )  # type: ignore[arg-type]
+        elif element.tag == "onomatopoeia":
+            points = sum(str(name).startswith("x") for name in element.attrib)
+            shapes.append(
+                Shape("sfx", box_around([float(element.attrib[f"{axis}{n}"]) for n in range(points) for axis in "xy"]))
+            )
+    return shapes
+
+
+def _book(file: Address) -> list[Entry]:
+    root = xml_of(file)
+    title, pages = str(root.attrib["title"]), root.findall("pages/page")
+    sizes = [(int(page.attrib["width"]), int(page.attrib["height"])) for page in pages]
+    usual = next((size for size, _ in Counter(sizes).most_common() if all(size)), None)  # some COO pages state 0
+    images, entries = relative(file, f"../images/{title}"), []
+    for page, size in zip(pages, sizes, strict=True):
+        index = int(page.attrib["index"])
+        name = f"{index:03d}.jpg"
+        entry = Entry(
+            file, f"{title}/{name}", _shapes(page), size if all(size) else usual, places=(inside(images, name),)
+        )
+        entry.book, entry.number, entry.direction, entry.finished, entry.spread = title, 2 * index, "rtl", True, True
+        entries.append(entry)
+    return entries
+
+
+def is_coo(reading: Reading) -> bool:
+    return reading.credit == COO_CREDIT
+
+
+def _set(files: Sequence[Address]) -> Reading:
+    entries, digest = [], xxhash.xxh3_64()
+    for file in files:
+        with blaming(file):
+            entries += _book(file)
+        digest.update(file.read_bytes())
+    folder = book_name(folder_of(files[0]))
+    sounds = "COO" in folder.upper().replace("_", " ").split() or any(
+        s.name == "sfx" for e in entries for s in e.shapes[:1]
+    )
+    for entry in entries:
+        entry.annotated = ("sfx",) if sounds else ("panel", "text")
+    return Reading(entries, credit=COO_CREDIT if sounds else CREDIT, label_version=f"{folder} {digest.hexdigest()[:8]}")
+
+
+def read(files: Sequence[Address], _: Listing) -> Iterator[Reading]:
+    sets: dict[str, list[Address]] = {}
+    for file in files:
+        sets.setdefault(folder_of(file), []).append(file)
+    dated = [folder for folder in sets if book_name(folder).startswith("annotations.v")]
+    if len(dated) > 1 and len(dated) == len(sets):
+        raise UserError(
+            f"There are several versions of the labels and no `annotations`. Name one, such as {dated[-1]}."
+        )
+    for folder, own in sets.items():
+        if folder not in dated or folder.rpartition(".v")[0] not in sets:
+            yield _set(own)
+
+
+def _mostly_inside(box: Box, other: Box) -> bool:
+    x0, y0, x1, y1 = clip(box, other)
+    return 2 * (x1 - x0) * (y1 - y0) >= (box[2] - box[0]) * (box[3] - box[1]) > 0
+
+
+def add_sound_effects(reading: Reading, coo: Reading) -> None:
+    """Text with half or more of its box inside one sound effect is that sound effect, and is dropped."""
+    sounds_of = {(entry.book, entry.number): entry for entry in coo.entries}
+    for entry in reading.entries:
+        if (sounds := sounds_of.get((entry.book, entry.number))) is None:
+            continue
+        sx, sy = (entry.size[n] / sounds.size[n] if entry.size and sounds.size else 1 for n in (0, 1))
+        boxes = [(x0 * sx, y0 * sy, x1 * sx, y1 * sy) for x0, y0, x1, y1 in (shape.box for shape in sounds.shapes)]
+        kept = [s for s in entry.shapes if s.name != "text" or not any(_mostly_inside(s.box, box) for box in boxes)]
+        reading.notes += [Note("dropped as a sound effect", entry.image)] * (len(entry.shapes) - len(kept))
+        entry.shapes, entry.annotated = kept + [Shape("sfx", box) for box in boxes], ("panel", "sfx", "text")

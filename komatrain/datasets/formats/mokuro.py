@@ -1,0 +1,63 @@
+"""mokuro's output, which holds comic-text-detector's boxes: a `.mokuro` volume, or a JSON file a page."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from komatrain.datasets.formats.reading import Entry, Glance, Reading, Shape, each_file, each_page, json_of, slashed
+from komatrain.datasets.images import Address
+from komatrain.datasets.listing import Listing, book_name, folder_of, relative
+from komatrain.pages import Box
+
+
+class _Block(Struct):
+    box: Box
+
+
+class _Page(Struct):
+    img_width: float
+    img_height: float
+    blocks: list[_Block]
+    img_path: str | None = None
+
+
+class _Volume(Struct):
+    pages: list[_Page]
+    volume: str | None = None
+
+
+def recognises(file: Glance) -> bool:
+    return (
+        {"img_width", "blocks"} <= file.keys or file.name.endswith(".mokuro") or {"volume_uuid", "pages"} <= file.keys
+    )
+
+
+def _entry(file: Address, page: _Page, name: str, volume: str) -> Entry:
+    """The order of the blocks is the detector's guess, not a label."""
+    entry = Entry(
+        file, slashed(name), [Shape("text", block.box) for block in page.blocks], (page.img_width, page.img_height)
+    )
+    entry.likely_book, entry.direction, entry.finished, entry.annotated = volume, "rtl", True, ("text",)
+    return entry
+
+
+@each_file
+def _volumes(file: Address) -> Reading:
+    volume, stem = json_of(file, _Volume), posixpath.splitext(file.file_name)[0]
+    entries = [_entry(file, page, page.img_path or "", volume.volume or stem) for page in volume.pages]
+    for entry in entries:
+        entry.places = (relative(file, f"{stem}/{entry.image}"),)
+    return Reading(entries)
+
+
+@each_page
+def _pages(file: Address) -> Entry:
+    page = json_of(file, _Page)
+    return _entry(file, page, page.img_path or file.file_name, book_name(folder_of(file)))
+
+
+def read(files: Sequence[Address], listing: Listing) -> Iterator[Reading]:
+    volumes = [file for file in files if file.file_name.endswith(".mokuro") or b'"pages"' in file.read_bytes()[:2000]]
+    # mokuro leaves its per-page files in `_ocr` beside the volume that it made of them.
+    return iter(_volumes(volumes, listing) if volumes else _pages(files, listing))

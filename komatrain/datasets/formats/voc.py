@@ -1,0 +1,38 @@
+"""Pascal VOC XML, as labelImg writes it."""
+
+import posixpath
+
+from komatrain.datasets.formats.reading import Element, Entry, Glance, Shape, each_page, slashed, xml_of
+from komatrain.datasets.images import Address
+from komatrain.datasets.listing import relative
+
+
+def recognises(file: Glance) -> bool:
+    return file.root == "annotation"
+
+
+def _text(element: Element, path: str) -> str:
+    if not (text := (element.findtext(path) or "").strip()):
+        raise KeyError(f"<{path}> in the <{element.tag}> on line {element.sourceline}")
+    return text
+
+
+@each_page
+def read(file: Address) -> Entry:
+    root, shapes = xml_of(file), []
+    for thing in root.findall("object"):
+        x0, y0, x1, y1 = (float(_text(thing, f"bndbox/{side}")) for side in ("xmin", "ymin", "xmax", "ymax"))
+        shapes.append(Shape(_text(thing, "name"), (x0, y0, x1, y1)))
+    width, height = (float(root.findtext(f"size/{side}") or 0) for side in ("width", "height"))
+    name = posixpath.basename(slashed(root.findtext("filename") or file.file_name))
+    # Files are often renamed in pairs after labelling, and the name inside then points at some other page.
+    renamed = posixpath.splitext(file.file_name)[0] + posixpath.splitext(name)[1]
+    places = [f"{folder}{own}" for own in (renamed, name) for folder in ("", "../JPEGImages/")]
+    places += [path] if (path := root.findtext("path")) else []
+    return Entry(
+        file,
+        name,
+        shapes,
+        (width, height) if width and height else None,
+        places=tuple(relative(file, place) for place in places),
+    )

@@ -1,0 +1,46 @@
+"""ONNX files, run without torch."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from komatrain.errors import UserError
+from komatrain.geometry import Array
+from komatrain.models.info import METADATA_KEY, parse_info
+
+
+def open_session(path: Path) -> Any:
+    """One thread a call: callers run a page on each core."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    try:
+        return onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise UserError(f"{path} isn't an ONNX model that can be run: {str(error)[:200]}") from None
+
+
+def metadata_of(session: Any) -> dict[str, str]:
+    return dict(session.get_modelmeta().custom_metadata_map)
+
+
+def as_planes(tiles: Array) -> Array:
+    """What an export takes: (tile, RGB, row, column), from 0 to 1."""
+    return np.ascontiguousarray(tiles.transpose(0, 3, 1, 2), dtype=np.float32) / 255
+
+
+class OnnxNetwork:
+    batch = 1
+
+    def __init__(self, path: Path, session: Any) -> None:
+        if METADATA_KEY not in metadata_of(session):
+            raise UserError(f"{path} wasn't written by `komatrain export`. Give the .pt that it was made from.")
+        self._session, self.info = session, parse_info(metadata_of(session)[METADATA_KEY], path)
+        height, width = session.get_inputs()[0].shape[2:]
+        self.fixed_input: tuple[int, int] | None = (width, height)
+
+    def __call__(self, tiles: Array) -> Array:
+        return np.asarray(self._session.run(None, {"images": as_planes(tiles)})[0])

@@ -1,0 +1,131 @@
+"""Fitting the reading-order ranker: pairs of panels in, boosted trees out."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
+
+from komatrain.configs.schema import OrderConfig
+from komatrain.console import track
+from komatrain.evaluation.order import Attempt, ordered_boxes
+from komatrain.geometry import Array
+from komatrain.models.order_features import FEATURES, decode, plain_cuts
+from komatrain.models.ranker_file import ranker_inputs
+from komatrain.pages import Page
+from komatrain.parallel import threaded_map
+
+DISTANT_PAIRS_KEPT = 0.2
+"""Panels three or more places apart are easy and many, so the histogram booster trains on a sample of them."""
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Pages with equally many panels, as the ranker's inputs. The boxes are in their labelled order."""
+
+    pages: Array
+    boxes: Array
+    size: Array
+    rtl: Array
+
+
+def stacks_of(pages: Sequence[Page], jitter: float = 0.0, seed: int = 0) -> list[Stack]:
+    """`jitter` is the standard deviation of each side's error, as a share of the page."""
+    by_count, rng = defaultdict(list), np.random.default_rng(seed)
+    for index, page in enumerate(pages):
+        if (boxes := ordered_boxes(page)) is not None:
+            extent = np.minimum(page.size, 1.6 * min(page.size))  # a strip's boxes err no more than a page's
+            moved = np.sort((boxes + rng.normal(0, jitter, boxes.shape) * np.tile(extent, 2)).reshape(-1, 2, 2), axis=1)
+            by_count[len(boxes)].append((index, *ranker_inputs(page, moved.reshape(-1, 4))))
+    return [Stack(*map(np.array, zip(*rows, strict=True))) for rows in by_count.values()]
+
+
+@dataclass(frozen=True)
+class Pairs:
+    features: Array
+    a_first: Array
+    page: Array
+
+
+def pairs_of(pages: Sequence[Page], config: OrderConfig, seed: int) -> Pairs:
+    rng, parts = np.random.default_rng(seed), []
+    for stack in (*stacks_of(pages), *(stacks_of(pages, config.jitter, seed) if config.jitter else ())):
+        features = FEATURES[config.features](np, stack.boxes, stack.size, stack.rtl)
+        page, a, b = np.indices(features.shape[:3])
+        sampled = (abs(a - b) < 3) | (rng.random(a.shape) < DISTANT_PAIRS_KEPT) | (config.booster == "exact")
+        kept = (a != b) & sampled
+        parts.append((features[kept], (a < b)[kept], stack.pages[page[kept]]))
+    return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def fit(pairs: Pairs, rows: Array, config: OrderConfig, seed: int) -> Any:
+    common = {"learning_rate": config.lr, "max_depth": config.depth, "random_state": seed}
+    classifier = (
+        GradientBoostingClassifier(n_estimators=config.trees, **common)
+        if config.booster == "exact"
+        else HistGradientBoostingClassifier(
+            max_iter=config.trees, early_stopping=False, l2_regularization=5, max_bins=64, **common
+        )
+    )
+    return classifier.fit(pairs.features[rows], pairs.a_first[rows].astype(int))
+
+
+def _attempts(pages: Sequence[Page], jitter: float, table: Callable[[Stack], Array], by_votes: bool) -> list[Attempt]:
+    attempts = {}
+    for stack in stacks_of(pages, jitter, seed=10_007):
+        # Backwards, so that the last tie-break can't pass the labelled order off as the model's.
+        backwards = Stack(stack.pages, stack.boxes[:, ::-1], stack.size, stack.rtl)
+        places, confidence = decode(np, table(backwards), backwards.boxes, stack.rtl, by_votes)
+        for index, own, sure in zip(stack.pages, places[:, ::-1].astype(int), confidence.tolist(), strict=True):
+            attempts[index] = Attempt(pages[index], own, sure)
+    return [attempts[index] for index in sorted(attempts)]
+
+
+def attempts_by(classifier: Any, features: str, pages: Sequence[Page], jitter: float = 0.0) -> list[Attempt]:
+    def table(stack: Stack) -> Array:
+        own = FEATURES[features](np, stack.boxes, stack.size, stack.rtl)
+        return classifier.predict_proba(own.reshape(-1, own.shape[-1]))[:, 1].reshape(own.shape[:3]).astype(np.float32)
+
+    return _attempts(pages, jitter, table, by_votes=features == "page")
+
+
+def attempts_by_cuts(pages: Sequence[Page], jitter: float = 0.0) -> list[Attempt]:
+    return _attempts(pages, jitter, lambda stack: plain_cuts(np, stack.boxes, stack.size, stack.rtl), by_votes=True)
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    attempts: list[Attempt]
+    jittered: list[Attempt]
+    """The same pages with their boxes moved by 1% of the page, as a detector's would be."""
+    classifier: Any
+    """Fitted on all the pages."""
+
+
+def cross_validate(
+    pages: Sequence[Page], fold: Array, extra: Sequence[Page], config: OrderConfig, seed: int
+) -> CrossValidation:
+    """Every row knows its page, jittered copies too, so nothing of a held-out book trains. `extra` always trains."""
+    pairs = pairs_of([*pages, *extra], config, seed)
+    fold_of_row = np.concatenate([fold, np.full(len(extra), -1)])[pairs.page]
+
+    def run(held: int | None) -> tuple[Any, list[Attempt], list[Attempt]]:
+        own = [pages[index] for index in np.flatnonzero(fold == held)]
+        with threadpool_limits(1, "openmp"):
+            classifier = fit(pairs, fold_of_row != held, config, seed)
+            return (
+                classifier,
+                attempts_by(classifier, config.features, own),
+                attempts_by(classifier, config.features, own, 0.01),
+            )
+
+    folds: list[int | None] = [*np.unique(fold[fold >= 0]).tolist(), None]
+    *scored, (classifier, _, _) = track(threaded_map(run, folds), "fitting folds", len(folds))
+    position = {page.name: index for index, page in enumerate(pages)}
+    clean, jittered = (
+        sorted((one for part in scored for one in part[n]), key=lambda one: position[one.page.name]) for n in (1, 2)
+    )
+    return CrossValidation(clean, jittered, classifier)

@@ -1,0 +1,135 @@
+"""`komatrain export`: write a detector for deployment, and prove that its crops are still ready."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from random import Random
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from komatrain.console import say
+from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.generated.drawing import Look, draw_page
+from komatrain.datasets.images import encode, resized
+from komatrain.datasets.scaling import PAGE_ASPECT, padded, working_pixels, working_scale
+from komatrain.datasets.spreads import could_be_spread
+from komatrain.errors import UserError, require_choice
+from komatrain.evaluation.operating_point import judge_at
+from komatrain.evaluation.ready import Truth
+from komatrain.files import PathLike, refuse_existing, replacing, write_file, write_json
+from komatrain.geometry import Array
+from komatrain.inference.description import describe_export
+from komatrain.inference.detection import as_regions, detect, detect_pixels, fitted_input
+from komatrain.inference.latency import milliseconds_a_page
+from komatrain.inference.tiling import tiles_for
+from komatrain.models.info import LONGEST_BOX, DetectorInfo, Network
+from komatrain.models.loading import load_detector
+from komatrain.pages import Page
+from komatrain.runs.card import write_card
+from komatrain.runs.folder import ExportRecord, RunFolder
+
+PRECISIONS = {"onnx": ("fp32", "fp16", "int8"), "tflite": ("fp32", "int8")}
+CALIBRATION_PAGES = 32
+REGIONS_FORGIVEN = 3
+
+
+def survives(reference_ready: int, ready: int, regions: int, precision: str) -> bool:
+    lost = reference_ready - ready
+    return lost <= REGIONS_FORGIVEN or lost <= (0.01 if precision == "int8" else 0.005) * regions
+
+
+def _first_tile(width: int, height: int) -> tuple[int, int]:
+    return tiles_for(width, height, could_be_spread(width, height))[0].box[2:]
+
+
+def _input_size(info: DetectorInfo, pages: Sequence[Page], square: bool) -> tuple[int, int]:
+    """Large enough for nine in ten of the corpus's pages to go in unshrunk."""
+    tiles = [_first_tile(*(round(side * working_scale(*page.size, info.size)) for side in page.size)) for page in pages]
+    sides = np.quantile(tiles, 0.9, axis=0, method="higher")
+    if "panel" in info.labels:
+        sides = sides * min(1, LONGEST_BOX / sides.max())
+    return (padded(sides.max()),) * 2 if square else (padded(sides[0]), padded(sides[1]))
+
+
+def _calibration_tiles(info: DetectorInfo, pages: Sequence[Page], size: tuple[int, int]) -> list[Array]:
+    tiles = []
+    for page in Random(0).sample(pages, min(len(pages), CALIBRATION_PAGES)):
+        pixels = working_pixels(page, info.size)
+        width, height = _first_tile(*pixels.shape[1::-1])
+        tiles.append(fitted_input(pixels[:height, :width], size, size)[0])
+    return tiles
+
+
+def _ready_regions(network: Network, truth: Truth) -> int:
+    found = [one[truth.label] for one in detect(network, truth.pages)]
+    return int(judge_at(network.info.points[truth.label], truth, found).is_ready.sum())
+
+
+def _test_page(run: RunFolder, network: Network) -> dict[str, object]:
+    """Already at working scale, so that an app's own resizing can't blur the comparison."""
+    rng, info = Random("export"), network.info
+    page, pixels = draw_page(rng, Look.random(rng, "western" if info.direction == "ltr" else "manga"), 1000, "tiers")
+    page = replace(page, width=round(info.size / PAGE_ASPECT), height=info.size)
+    pixels = resized(pixels, *page.size)
+    write_file(run.test_page, encode(pixels, ".png"))
+    (found,) = detect_pixels(network, [(page, pixels)])
+    regions = [
+        region for label, point in info.points.items() for region in as_regions(label, found[label], point, page)
+    ]
+    return {
+        "image": run.test_page.name,
+        "width": page.width,
+        "height": page.height,
+        "regions": msgspec.to_builtins(regions),
+    }
+
+
+def export(
+    run: PathLike,
+    to: str,
+    *,
+    precision: str = "fp32",
+    data: PathLike | None = None,
+    square: bool = False,
+    overwrite: bool = False,
+) -> ExportRecord:
+    """Write `best-PRECISION.onnx` or `.tflite` into the run folder, with a description beside it, and score it."""
+    require_choice("--to", to, PRECISIONS)
+    require_choice(f"--precision for {to}", precision, PRECISIONS[to])
+    folder = RunFolder(run)
+    if folder.record.task == "order":
+        raise UserError(f"{folder.ranker} is the ranker's export already.")
+    out, source = folder.path / f"best-{precision}.{to}", folder.model_file
+    refuse_existing(out, overwrite)
+    from komatrain.models.exporting import export_onnx, export_tflite
+
+    with folder.locked():
+        reference, corpus = load_detector(source), Corpus.load(data or folder.corpus)
+        info, label = reference.info, reference.info.labels[0]
+        truth = Truth([page for page in corpus.split("val") if label in page.annotated], label)
+        if not len(truth):
+            raise UserError(f"{corpus.folder} has no validation {label} to check the export on. Give another --data.")
+        pages = [page for page in corpus.split("train") if page.image] or list(truth.pages)
+        size = _input_size(info, [*pages, *truth.pages], square)
+        description = describe_export(info, size, boxes_in_fractions=to == "tflite")
+        say(f"Exporting at {size[0]} x {size[1]} px.")
+        with replacing(out) as scratch:
+            tiles = _calibration_tiles(info, pages if precision == "int8" else pages[:1], size)
+            (export_onnx if to == "onnx" else export_tflite)(source, scratch, size, precision, tiles, description)
+            exported = load_detector(scratch)
+            before, after = _ready_regions(reference, truth), _ready_regions(exported, truth)
+        write_json(Path(f"{out}.json"), description | {"test_page": _test_page(folder, exported)})
+        result = ExportRecord(
+            file=out.name,
+            megabytes=out.stat().st_size / 1e6,
+            milliseconds=milliseconds_a_page(exported, truth.pages),
+            ready=after / len(truth),
+            reference_ready=before / len(truth),
+            regions_lost=before - after,
+            passed=survives(before, after, len(truth), precision),
+        )
+        others = [one for one in folder.record.exports if one.file != out.name]
+        folder.write_record(replace(folder.record, exports=(*others, result)))
+        write_card(folder)
+    return result
