@@ -46,7 +46,7 @@ def dense(bench: Bench) -> dict[str, object]:
     attempts = {"recursive cuts": attempts_by_cuts(unseen)}
     for recipe in ("order", "order-inkwell"):
         options = load_config(recipe).order
-        extra = [page for page in layout_pages(options.generated_pages, 0, [k for k in KINDS if k != "dense"])]
+        extra = list(layout_pages(options.generated_pages, 0, [kind for kind in KINDS if kind != "dense"]))
         pairs = pairs_of([*real, *extra], options, 0)
         attempts[recipe] = attempts_by(fit(pairs, pairs.page >= 0, options, 0), options.features, unseen)
     return {"pages": len(unseen)} | {

@@ -13,7 +13,8 @@ def describe(row: Row) -> str:
         f"{key.removeprefix('val/ready/')} {value:.1%}" for key, value in row.items() if key.startswith("val/ready/")
     ]
     return (
-        f"ready {row['val/ready']:.1%}{' (' + ', '.join(styles) + ')' if styles else ''}, ceiling {row['val/ceiling']:.1%}, "
+        f"ready {row['val/ready']:.1%}{' (' + ', '.join(styles) + ')' if styles else ''}, "
+        f"ceiling {row['val/ceiling']:.1%}, "
         f"{row['val/crops_per_region']:.2f} crops per region, "
         f"at conf {row['val/confidence']:g}, {row['val/policy']}:{row['val/cap']:g}"
     )
@@ -39,7 +40,8 @@ class ShowProgress(pl.Callback):
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         row = self.state.history[-1]
         say(
-            f"Epoch {row['epoch']}, {row['seconds']:.0f} s: {describe(row)}{'  (best)' if row is self.state.best else ''}"
+            f"Epoch {row['epoch']}, {row['seconds']:.0f} s: "
+            f"{describe(row)}{'  (best)' if row is self.state.best else ''}"
         )
 
     def on_train_end(self, *_: Any) -> None:

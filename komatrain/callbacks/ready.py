@@ -98,7 +98,7 @@ class ReadySelection(pl.Callback):
     def measure(self, found: Sequence[Found]) -> Row:
         by_label = {label: [found[n][label] for n in known] for label, known in self.known.items()}
         self.points = {
-            label: search(truth, by_label[label]) if len(truth) else untuned(label)
+            label: search(truth, by_label[label], self.state.config.least_confidence) if len(truth) else untuned(label)
             for label, truth in self.truths.items()
         }
         main = self.info.labels[0]

@@ -49,6 +49,7 @@ class TrainConfig:
     freeze_norm: bool = key(False, "Keep BatchNorm's statistics as the starting weights have them.")
     average_decay: float = share(0.9999, "The decay that the moving average of the weights ramps up to.")
     average_ramp: float = key(2000.0, "The time constant of that ramp, in updates.", low=1)
+    least_confidence: float = share(0.0, "The operating point is searched from this confidence up.")
     log_map: bool = key(False, "Also log mAP each epoch. It decides nothing.")
 
 

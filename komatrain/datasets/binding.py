@@ -27,7 +27,8 @@ def distinct_names(paths: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
         names |= {path: "/".join(path[-depth:]) for path in namesakes}
         if depth > 1:
             say(
-                f"{len(namesakes)} folders are called {name}, so they are: {', '.join(sorted(names[p] for p in namesakes))}."
+                f"{len(namesakes)} folders are called {name}, so they are: "
+                f"{', '.join(sorted(names[p] for p in namesakes))}."
             )
     return names
 

@@ -76,8 +76,11 @@ def _check_size(address: Address, width: int, height: int) -> None:
 @contextmanager
 def _opened(address: Address) -> Iterator[Image.Image]:
     try:
-        source = address.path if address.member is None else io.BytesIO(address.read_bytes())
-        with Image.open(source, formats=_FORMATS) as image:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and then misreads a turned one.
+        with (
+            open(address.path, "rb") if address.member is None else io.BytesIO(address.read_bytes()) as source,
+            Image.open(source, formats=_FORMATS) as image,
+        ):
             _check_size(address, *image.size)
             yield image
     except Image.DecompressionBombError:

@@ -20,6 +20,10 @@ def _scaled(box: Box, x: float, y: float) -> Box:
     return box[0] * x, box[1] * y, box[2] * x, box[3] * y
 
 
+def _stem(name: str) -> str:
+    return os.path.splitext(name)[0]
+
+
 class Matcher:
     """By resolved path, else by book and file name, and by page number only where there is no image."""
 
@@ -32,7 +36,8 @@ class Matcher:
             if page.image:
                 address = address_of(page)
                 books = (page.book, *telling_folders(folder_of(address))[-1:], None)
-                keys |= {("name", book, name) for book in books for name in original_names(address.file_name)}
+                names = original_names(address.file_name)
+                keys |= {("name", book, name) for book in books for name in (*names, *map(_stem, names))}
                 keys.add(("path", self._real(page.image), page.member))
             for key in keys:
                 self._index[key].append(number)
@@ -40,11 +45,12 @@ class Matcher:
     def _labelled(self, predicted: Page, book_is_a_guess: bool) -> list[int]:
         if predicted.image:
             name = address_of(predicted).file_name
-            anywhere = [("name", None, name)] * (book_is_a_guess and predicted.book not in self._books)
+            book = None if book_is_a_guess and predicted.book not in self._books else predicted.book
+            guesses = [("name", book, name), ("name", book, _stem(name))] * book_is_a_guess
             for key in (
                 ("path", self._real(predicted.image), predicted.member),
                 ("name", predicted.book, name),
-                *anywhere,
+                *guesses,
             ):
                 found = self._index.get(key, [])
                 if len(images := {address_of(self.pages[number]) for number in found}) > 1:

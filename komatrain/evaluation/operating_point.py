@@ -91,10 +91,10 @@ def _variants(boxes: Array, page: Array, level: Array, room: Array, policy: Poli
     return np.concatenate(owners), np.concatenate(rooms), bits
 
 
-def ready_grid(truth: Truth, found: Sequence[Scored]) -> Grid:
+def ready_grid(truth: Truth, found: Sequence[Scored], least_confidence: float = 0) -> Grid:
     scores = np.concatenate([np.empty(0), *(one.scores for one in found)])
     crops = len(scores) - np.searchsorted(np.sort(scores), CONFIDENCES)
-    affordable = np.array([truth.fits_budget(count) for count in crops])
+    affordable = np.array([truth.fits_budget(count) for count in crops]) & (least_confidence <= CONFIDENCES)
     confidences = CONFIDENCES[affordable]
     boxes, page = stacked([one.above(confidences[0]).boxes for one in found])
     level = np.searchsorted(confidences, scores[scores >= confidences[0]], "right") - 1
@@ -116,9 +116,9 @@ def ready_grid(truth: Truth, found: Sequence[Scored]) -> Grid:
     return Grid(confidences, crops[affordable], ready)
 
 
-def search(truth: Truth, found: Sequence[Scored]) -> OperatingPoint:
+def search(truth: Truth, found: Sequence[Scored], least_confidence: float = 0) -> OperatingPoint:
     """Of the settings within half a point of the best: the fewest crops, then the smallest cap."""
-    grid = ready_grid(truth, found)
+    grid = ready_grid(truth, found, least_confidence)
     best = grid.ready.max()
     if best <= 0:
         return _highest_share(truth, found, grid)

@@ -67,6 +67,7 @@ def verified(wanted: Hardware, loss_on: Callable[[Hardware], float]) -> Hardware
         if math.isclose(loss, expected, rel_tol=0.1):
             return hardware
         say(
-            f"{hardware.device} in {hardware.precision} gives a loss of {loss:.4g}, and the CPU {expected:.4g}: falling back."
+            f"{hardware.device} in {hardware.precision} gives a loss of {loss:.4g}, and the "
+            f"CPU {expected:.4g}: falling back."
         )
     return choose_hardware("cpu")

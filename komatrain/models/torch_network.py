@@ -19,7 +19,7 @@ def as_input(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
 
 
 class Decoded(torch.nn.Module):
-    """The fused network, with boxes decoded in fp32. Ultralytics' own decoding keeps state, and so can't share threads."""
+    """The fused network, decoded in fp32. Ultralytics' own decoding keeps state, which threads can't share."""
 
     def __init__(self, model: DetectionModel) -> None:
         super().__init__()

@@ -66,7 +66,10 @@ def _folds(pages: Sequence[Page], wanted: int | None) -> tuple[Array, str]:
 def _comparison(ours: Sequence[Attempt], name: str, theirs: Sequence[Attempt]) -> str:
     gain = np.array([int(a.exact) - int(b.exact) for a, b in zip(ours, theirs, strict=True)])
     interval = span(resampler_of(ours).interval(gain, lowest=-1), signed=True)
-    return f"{name}, on the same folds: {sum(not one.exact for one in theirs)} wrong. This model is {100 * gain.mean():+.1f} points, {interval}."
+    return (
+        f"{name}, on the same folds: {sum(not one.exact for one in theirs)} wrong. This model is "
+        f"{100 * gain.mean():+.1f} points, {interval}."
+    )
 
 
 def _rows(results: Mapping[str, OrderResult]) -> list[dict[str, object]]:

@@ -33,7 +33,8 @@ def demo(out: PathLike = "demo", *, minutes: float = 1.5, overwrite: bool = Fals
     for label, score in (("text", text.text), ("panel", panel.panel)):
         lines += (
             [
-                f"  {label} ready {score.ready:.1%} (ceiling {score.ceiling:.1%}), {score.crops_per_region:.2f} crops per region"
+                f"  {label} ready {score.ready:.1%} (ceiling {score.ceiling:.1%}), "
+                f"{score.crops_per_region:.2f} crops per region"
             ]
             if score
             else []

@@ -157,7 +157,8 @@ class Contest:
             scorable = [label for label in candidate.labels if label in truths]
             if not scorable and not candidate.ranker:
                 raise UserError(
-                    f"{candidate.name} finds {' and '.join(candidate.labels)}, and the {split} pages of {data} have none."
+                    f"{candidate.name} finds {' and '.join(candidate.labels)}, and the "
+                    f"{split} pages of {data} have none."
                 )
             for label in scorable:
                 self.entrants[label][number] = _entrant(candidate, self.corpus, split, truths[label], asked)

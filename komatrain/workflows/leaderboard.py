@@ -79,7 +79,10 @@ def _tested(folder: Path, winner: TrialFiles, corpus: Corpus, label: Label) -> s
     result = msgspec.json.decode(read_text(path), type=CandidateResult)
     score = result.labels[label]
     earlier = "" if result.candidate == winner.name else " It was the winner then, and the test books are used once."
-    return f"On the test books, {result.candidate} has ready {score.ready:.1%} {span(score.interval)}, ceiling {score.ceiling:.1%}.{earlier}"
+    return (
+        f"On the test books, {result.candidate} has ready {score.ready:.1%} {span(score.interval)}, "
+        f"ceiling {score.ceiling:.1%}.{earlier}"
+    )
 
 
 def _selected_on(score: LabelResult) -> float:

@@ -85,7 +85,8 @@ def predict(
         if len(result) > 1 and not result[0].direction and not warned:
             warned = True
             say(
-                f"Spreads are numbered {'right' if result[0].bounds[0] else 'left'} page first. --direction decides that."
+                f"Spreads are numbered {'right' if result[0].bounds[0] else 'left'} page "
+                "first. --direction decides that."
             )
         for page in result:
             yield replace(page, page=numbers[book]) if book else page

@@ -123,7 +123,10 @@ def suggest(
     else:
         label_studio.write(task, folder.file("tasks.json"), True, images.as_posix())
         folder.file("label-config.xml").write_text(label_studio.LABEL_CONFIG, encoding="utf-8")
-    last = f"\nThen run: komatrain prepare EXPORT --images {images} --out CORPUS\nPages that nobody changed stay out of validation and test.\n"
+    last = (
+        f"\nThen run: komatrain prepare EXPORT --images {images} --out CORPUS\nPages that nobody "
+        "changed stay out of validation and test.\n"
+    )
     steps = _STEPS[to].format(root=images.parent, images=images)
     folder.file("README.txt").write_text(f"These boxes are machine-made.\n\n{steps}{last}", encoding="utf-8")
     return task

@@ -188,7 +188,8 @@ class _Controller:
         job = self.launcher.start(files, config, min(set(range(len(busy) + 1)) - busy))
         write_json(files.file(".job"), replace(job, fruitless_starts=fruitless, epochs_at_start=epochs))
         say(
-            f"{files.name} {'resumed' if epochs else 'started'} as job {job.id}: {' '.join(f'{k}={v}' for k, v in point.items())}"
+            f"{files.name} {'resumed' if epochs else 'started'} as job {job.id}: "
+            f"{' '.join(f'{k}={v}' for k, v in point.items())}"
         )
 
     def _end(self, files: TrialFiles, state: TrialState, ready: float | None = None, error: str | None = None) -> None:
@@ -205,7 +206,8 @@ class _Controller:
         hopeless = len(ended) >= ALIKE_FAILURES and len(errors) == 1 and None not in errors
         if hopeless and self.failed_here:
             raise UserError(
-                f"The first {len(ended)} trials all failed alike: {errors.pop()} Their logs are in {self.folder / 'jobs'}."
+                f"The first {len(ended)} trials all failed alike: {errors.pop()} Their logs "
+                f"are in {self.folder / 'jobs'}."
             )
 
     def leave(self) -> None:

@@ -135,7 +135,8 @@ def _train_detector(config: DetectorConfig, corpus: Corpus, run: RunFolder, over
             write_csv(run.results_file, state.history)
             best, first = state.best or {}, state.history[0]
             summary = [
-                f"Best epoch {best['epoch']} of {state.epochs}, on the validation pages that chose it: {describe(best)}."
+                f"Best epoch {best['epoch']} of {state.epochs}, on the validation pages "
+                f"that chose it: {describe(best)}."
             ]
             summary += [f"Before training: {describe(first)}."] * plan.continues
             summary += ["No epoch beat the starting weights, so they were kept."] * (best["epoch"] == 0)

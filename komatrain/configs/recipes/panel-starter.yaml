@@ -10,6 +10,7 @@ train:
   epoch_size: 8000
   generated: 1.0
   generated_pages: 7000
+  least_confidence: 0.4
 augment:
   stretch: 0.15
   tone: 0.5

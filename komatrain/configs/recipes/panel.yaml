@@ -2,7 +2,7 @@
 # full-bleed layouts and hairline gutters that a small corpus lacks.
 task: panel
 model:
-  weights: yolo11n.pt
+  weights: panel
   size: 384
   iou: 0.6
 train:

@@ -12,6 +12,8 @@ train:
   epoch_size: 8000
   generated: 1.0
   generated_pages: 2500
+  # Real art draws more faint boxes than generated art does, and below this they break the crop budget.
+  least_confidence: 0.35
 augment:
   scale: 0.35
   tone: 0.5

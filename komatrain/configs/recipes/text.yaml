@@ -1,7 +1,7 @@
 # Text is local, so this trains on small windows at page scale, and predicts on whole pages.
 task: text
 model:
-  weights: yolo11n.pt
+  weights: text
   size: 896
   iou: 0.5
 train:

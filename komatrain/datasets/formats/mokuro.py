@@ -53,8 +53,11 @@ def _volumes(file: Address) -> Reading:
 
 @each_page
 def _pages(file: Address) -> Entry:
+    """The image's suffix isn't recorded. Where it isn't .jpg, the image is found by the rest of its name."""
     page = json_of(file, _Page)
-    return _entry(file, page, page.img_path or file.file_name, book_name(folder_of(file)))
+    return _entry(
+        file, page, page.img_path or f"{posixpath.splitext(file.file_name)[0]}.jpg", book_name(folder_of(file))
+    )
 
 
 def read(files: Sequence[Address], listing: Listing) -> Iterator[Reading]:

@@ -123,7 +123,8 @@ def write(pages: Sequence[Page], out: Path, overwrite: bool, sides: Sequence[str
     complete = [(page, side) for page, side in placed if needed <= set(page.annotated)]
     if len(complete) < len(placed):
         say(
-            f"Left out {len(placed) - len(complete)} pages that don't label all of {', '.join(sorted(needed))}. --label picks one."
+            f"Left out {len(placed) - len(complete)} pages that don't label all of "
+            f"{', '.join(sorted(needed))}. --label picks one."
         )
     pictures = threaded_map(lambda item: encode(load_page(item[0]), ".jpg", 95), complete)
     for (page, side), picture in track(zip(complete, pictures, strict=True), "writing pages", len(complete)):

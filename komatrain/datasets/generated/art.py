@@ -91,7 +91,7 @@ class Painter:
             self.hatching()
         if not plain and rng.random() < (0.6 if self.palette.colour else 0.25):
             self.shade()
-        if not self.palette.colour and rng.random() < 0.2:
+        if not self.palette.colour and rng.random() < 0.35:
             self.screentone()
         return self.canvas
 
@@ -231,9 +231,11 @@ class Painter:
         cv2.multiply(self.canvas, cv2.cvtColor(light, cv2.COLOR_GRAY2RGB), self.canvas, 1 / 255)
 
     def screentone(self) -> None:
-        pitch = 2 * math.pi / max(3.0, self.pen * self.rng.uniform(3, 8))
+        # Near two pixels a dot, the grid beats against the pixels, as it does in a scan.
+        pitch = 2 * math.pi / self.rng.choice([self.rng.uniform(1.8, 2.9), max(3.0, self.pen * self.rng.uniform(3, 9))])
         wave = [np.sin(np.arange(side, dtype=np.float32) * pitch) for side in (self.height, self.width)]
         dots = cv2.convertScaleAbs(np.outer(*wave), alpha=100, beta=128)
         grey = cv2.extractChannel(self.canvas, 0)
-        toned = cv2.addWeighted(grey, 0.5, cv2.compare(grey, dots, cv2.CMP_GT), 0.5, 0)
+        depth = self.rng.uniform(0.2, 0.9)
+        toned = cv2.addWeighted(grey, 1 - depth, cv2.compare(grey, dots, cv2.CMP_GT), depth, 0)
         self.canvas[:] = cv2.cvtColor(toned, cv2.COLOR_GRAY2RGB)

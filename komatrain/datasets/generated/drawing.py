@@ -15,7 +15,7 @@ from komatrain.geometry import Array, area, as_box, as_boxes, overlap
 from komatrain.pages import LABELS, Direction, Page, Region, clipped
 
 STYLES = ("manga", "western", "webtoon")
-DRAWING_VERSION = 3
+DRAWING_VERSION = 4
 """Part of the cache key of generated pages: raise it when they change."""
 
 

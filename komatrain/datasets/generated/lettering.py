@@ -21,7 +21,10 @@ LATIN = (
 )
 Font = tuple[str, str]
 
-HIRAGANA = "あいいううえおかかきくけこさししすせそたたちっっつててととななにぬねののははひふへほまみむめもやゆよらりるれろわをんんがぎぐげござじずぜぞだだでどばびぶべぼゃょ"
+HIRAGANA = (
+    "あいいううえおかかきくけこさししすせそたたちっっつててととななにぬねののははひふ"
+    "へほまみむめもやゆよらりるれろわをんんがぎぐげござじずぜぞだだでどばびぶべぼゃょ"
+)
 KATAKANA = "アイウオカガキギクグゴサザシスズタダッドハバパヒビフブボラリルワンン"
 # The commoner half of JIS level 1, taken from the encoding itself.
 KANJI = "".join(bytes((row, cell)).decode("euc_jp") for row in range(0xB0, 0xCF) for cell in range(0xA1, 0xFF, 6))
@@ -129,22 +132,24 @@ class Hand:
                         _stamp(block, ruby, x + size, top + (row + half) * size)
         return _trimmed(block)
 
-    def _latin_line(self, rng: Random, length: int) -> str:
+    def _latin_line(self, rng: Random, length: int, capitals: bool) -> str:
         line = ""
         while len(line) < length:
             line += "".join(rng.choices(LETTERS, k=rng.choice([1, 2, 2, 3, 3, 4, 4, 5, 6, 8])))
             line += rng.choice([" "] * 12 + [", ", ". ", "'s ", "! "])
-        return line.strip().upper() if self.capitals else line.strip()
+        return line.strip().upper() if capitals else line.strip()
 
     def _horizontal(self, rng: Random, size: float, loudness: float, caption: bool) -> Array:
         count = max(1, round(rng.choice([1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7]) * self.wordiness / loudness))
         longest = rng.uniform(8, 56) if caption else rng.uniform(2, 10) + count * rng.uniform(1.5, 4)
         longest /= max(1, loudness) * (2 if self.japanese else 1)
-        slant, rows = rng.choice([0, 0, 0.2]), []
+        slant, rows, capitals = rng.choice([0, 0, 0.2]), [], self.capitals
+        if caption and loudness <= 1 and rng.random() < 0.15:  # a paragraph of prose
+            count, longest, capitals = rng.randint(3, 13), rng.uniform(25, 55), False
         for index in range(count):
             bulge = rng.uniform(0.85, 1) if caption else 1 - 0.5 * abs(2 * (index + 0.5) / count - 1) ** 2
             length = max(1, round(longest * bulge * (rng.uniform(0.3, 1) if index == count - 1 > 0 else 1)))
-            line = self._japanese_line(rng, length) if self.japanese else self._latin_line(rng, length)
+            line = self._japanese_line(rng, length) if self.japanese else self._latin_line(rng, length, capitals)
             line += rng.choice([".", "!", "?", "...", "!!"]) if index == count - 1 else ""
             weight = min(self.weight, 1) + (loudness > 1.15 or rng.random() < 0.1)
             row = np.hstack([_master(self.font, character, weight) for character in line])

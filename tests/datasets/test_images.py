@@ -1,0 +1,87 @@
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from komatrain.configs.schema import CacheConfig
+from komatrain.datasets.cache import PageCache
+from komatrain.datasets.images import Address, as_rgb, load_image, load_page, read_header
+from komatrain.errors import UserError
+from tests.support import page, picture
+
+GREY = np.kron(np.array([[20, 90], [160, 230], [60, 120]], dtype=np.uint8), np.ones((32, 32), dtype=np.uint8))
+STORED_AS = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}  # for each EXIF orientation, the transpose that it undoes
+
+
+def assert_loads_as_grey(path):
+    assert read_header(Address(str(path)))[:2] == (64, 96)
+    assert abs(as_rgb(load_image(Address(str(path)))).astype(int) - GREY[..., None]).mean() < 3
+
+
+@pytest.mark.parametrize(
+    ("suffix", "mode"),
+    [
+        ("jpg", "L"),
+        ("jpg", "RGB"),
+        ("jpg", "CMYK"),
+        ("png", "P"),
+        ("png", "LA"),
+        ("png", "I;16"),
+        ("webp", "RGBA"),
+        ("avif", "RGB"),
+        ("tif", "I;16"),
+        ("tif", "CMYK"),
+    ],
+)
+def test_every_kind_of_image_gives_the_same_pixels(tmp_path, suffix, mode):
+    image = Image.fromarray(GREY.astype(np.uint16) * 257) if mode == "I;16" else Image.fromarray(GREY).convert(mode)
+    image.save(path := tmp_path / f"漫画 [1].{suffix}")
+    assert_loads_as_grey(path)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "avif"])
+@pytest.mark.parametrize("orientation", STORED_AS)
+def test_exif_orientation_is_applied(tmp_path, suffix, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(GREY).transpose(STORED_AS[orientation]).save(path := tmp_path / f"p.{suffix}", exif=exif)
+    assert_loads_as_grey(path)
+
+
+def test_transparency_is_white(tmp_path):
+    Image.new("RGBA", (8, 8)).save(path := tmp_path / "p.png")
+    assert load_image(Address(str(path))).min() == 255
+
+
+def test_a_huge_image_is_refused_from_its_header_and_a_long_strip_is_not(tmp_path):
+    Image.new("1", (1000, 60_000)).save(strip := tmp_path / "strip.png")
+    Image.new("1", (14_000, 14_000)).save(huge := tmp_path / "huge.png")
+    assert read_header(Address(str(strip))).height == 60_000
+    with pytest.raises(UserError, match="limit"):
+        read_header(Address(str(huge)))
+
+
+def test_an_image_that_changed_shape_is_refused(tmp_path):
+    with pytest.raises(UserError, match="Prepare it again"):
+        load_page(page(image=str(picture(tmp_path / "p.png", (300, 200))), size=(200, 300)))
+
+
+def test_the_cache_keeps_one_channel_and_notices_a_changed_image(tmp_path):
+    cache, path = PageCache(CacheConfig(str(tmp_path / "cache"))), tmp_path / "p.png"
+    Image.fromarray(GREY).convert("RGB").save(path)
+    own = page(image=str(path), size=(64, 96))
+    assert np.array_equal(cache.pixels(own, 96), GREY)
+    assert np.array_equal(cache.fetch(cache.key(own, 96), lambda: 1 / 0), GREY)
+    Image.fromarray(255 - GREY).save(path)
+    os.utime(path, (1, 1))
+    assert np.array_equal(cache.pixels(own, 96), 255 - GREY)
+
+
+def test_past_its_cap_the_cache_stops_growing_and_later_makes_room(tmp_path):
+    cache = PageCache(CacheConfig(str(tmp_path), gigabytes=20_000e-9))
+    assert all(np.array_equal(cache.fetch(str(n), lambda: GREY), GREY) for n in range(9))
+    assert len(list(cache.folder.iterdir())) == 3
+    cache.make_room(["0"])
+    assert len(list(cache.folder.iterdir())) == 1
+    assert np.array_equal(cache.fetch("0", lambda: 1 / 0), GREY)

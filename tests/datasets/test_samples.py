@@ -1,0 +1,89 @@
+from collections import Counter
+from random import Random
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from komatrain.configs.loading import load_config
+from komatrain.datasets.generated.drawing import STYLES
+from komatrain.datasets.photo import STRESSES
+from komatrain.datasets.samples import BatchMaker, Draw
+from komatrain.datasets.sampling import DrawOrder
+from komatrain.geometry import area, as_boxes, overlap
+from tests.support import drawn, page
+
+BOX = (200, 300, 330, 520)
+
+
+def marked():
+    pixels = np.full((900, 640, 3), 255, dtype=np.uint8)
+    pixels[BOX[1] : BOX[3], BOX[0] : BOX[2]] = 0
+    return pixels
+
+
+def dark_box(pixels, under=20):
+    rows, columns = np.nonzero(pixels.max(axis=2) < under)
+    return np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+
+
+@pytest.fixture
+def marked_page(tmp_path):
+    Image.fromarray(marked()).save(path := tmp_path / "p.png")
+    return lambda label="text", **fields: page(BOX, label=label, image=str(path), size=(640, 900), **fields)
+
+
+@pytest.mark.parametrize("recipe", ["text", "panel"])
+def test_boxes_stay_on_their_pixels(marked_page, recipe):
+    plain = ["augment.tone=0", "augment.invert=0", "augment.blur=0", "augment.collage=0", "augment.focus=1"]
+    batch = BatchMaker([marked_page(recipe)], load_config(recipe, plain))(Draw(0, 0, 0, (0,) * 16, True))
+    assert len(batch.boxes) == 16
+    for sample, *box, _ in batch.boxes:
+        assert abs(dark_box(batch.pixels[int(sample)]) - box).max() <= 2
+
+
+def test_a_mosaic_marks_only_the_pages_that_do_not_know_a_label(marked_page):
+    pages = [marked_page(annotated=("text", "sfx"), number=0), marked_page(number=1)]
+    batch = BatchMaker(pages, load_config("text-v0", ["model.size=256", "augment.scale=0"]))(
+        Draw(0, 0, 0, (0,) * 12, True)
+    )
+    assert set(batch.unknown[:, 5]) == {1}
+    unknown_area = np.bincount(batch.unknown[:, 0].astype(int), area(batch.unknown[:, 1:5]))
+    assert 0 < unknown_area.sum() < 12 * 256**2 and unknown_area.max() <= 256**2
+
+
+def test_samples_depend_on_seed_epoch_and_position_alone(corpus):
+    def pixels(epoch, first, pages):
+        return BatchMaker(corpus.pages, load_config("panel"))(Draw(epoch, 0, first, pages, True)).pixels
+
+    whole = pixels(0, 0, (1, 1, 2, 25))
+    assert np.array_equal(whole[2:], pixels(0, 2, (2, 25)))
+    assert not np.array_equal(whole[0], whole[1])
+    assert not np.array_equal(whole, pixels(1, 0, (1, 1, 2, 25)))
+
+
+def test_styles_get_equal_parts_and_every_page_its_turn():
+    pages = [page(number=n, style="new" if n < 2 else "old") for n in range(40)]
+    order = DrawOrder(pages, load_config("text", ["train.repeats=1"]).train, 0, seed=0)
+    assert sum(n < 2 for n in order.epoch(0)) == 20
+    assert set(Counter(np.concatenate([order.epoch(0), order.epoch(1)]).tolist())) == set(range(40))
+
+
+@pytest.mark.parametrize("name", STRESSES)
+def test_a_phone_effect_changes_the_picture_and_moves_the_boxes_with_it(name):
+    pixels, moved = STRESSES[name](marked(), as_boxes([BOX]), Random(4))
+    assert pixels.shape == marked().shape and not np.array_equal(pixels, marked())
+    x0, y0, x1, y1 = moved[0].round().astype(int)
+    inside, around = pixels[y0 + 12 : y1 - 12, x0 + 12 : x1 - 12], pixels[y0 - 9 : y0 - 5, x0:x1]
+    assert inside.mean() + 40 < around.mean()
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_generated_pages_are_seeded_and_labelled_in_order(style):
+    (first, pixels), (again, same) = drawn(7, style), drawn(7, style)
+    assert first == again and np.array_equal(pixels, same)
+    assert pixels.shape[:2] == (first.height, first.width)
+    panels, texts = first.in_reading_order("panel"), first.in_reading_order("text")
+    assert panels and texts and [text.panel for text in texts] == sorted(text.panel for text in texts)
+    if style != "webtoon":
+        assert all(overlap(np.array(text.box), np.array(panels[text.panel].box)) > 0 for text in texts)

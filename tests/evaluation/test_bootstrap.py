@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from komatrain.evaluation.bootstrap import Resampler
+from komatrain.evaluation.order import Attempt, layouts_of, order_result
+from tests.support import page
+
+
+@pytest.mark.parametrize("books", [8, 20])
+def test_the_interval_covers_the_truth_about_95_times_in_100(books):
+    """Books differ in difficulty and size. Their rates are Beta(17, 3), so the truth is 0.85."""
+    rng, covered = np.random.default_rng(books), []
+    for trial in range(400):
+        book = np.repeat(np.arange(books), rng.integers(40, 120, books))
+        ready = rng.random(len(book)) < rng.beta(17, 3, books)[book]
+        low, high = Resampler.over([str(n) for n in range(books)], book, trial).interval(ready)
+        covered.append(low <= 0.85 <= high)
+    print(f"{books} books: {np.mean(covered):.3f}")
+    assert 0.92 <= np.mean(covered) <= 0.98
+
+
+def test_with_few_books_pages_are_resampled():
+    assert Resampler.over(["a", "a", "b"], np.array([0, 0, 1, 2])).unit == "pages"
+
+
+def test_order_scores_and_layouts():
+    grid = page((0, 0, 90, 90), (100, 0, 190, 90), (0, 100, 90, 190), (100, 100, 190, 190), label="panel")
+    result = order_result([Attempt(grid, np.array([0, 1, 2, 3])), Attempt(grid, np.array([0, 2, 1, 3]))])
+    assert (result.exact, result.pairwise, result.kendall_tau) == (0.5, 11 / 12, pytest.approx(5 / 6))
+    assert result.disagreements[0].order == [1, 3, 2, 4]
+    assert layouts_of(grid) == {"simple grid", "4-6 panels"}
+    inset = page((0, 0, 800, 700), (50, 50, 200, 200), label="panel")
+    assert layouts_of(inset) == {"2-3 panels", "splash panel", "nested panels", "overlapping panels", "unequal columns"}

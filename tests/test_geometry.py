@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from komatrain.geometry import POLICIES, as_boxes, gaps, overlap, pad, short_side
+
+WINDOW = (100, 0, 700, 900)
+box = st.tuples(st.integers(100, 600), st.integers(0, 800), st.integers(1, 100), st.integers(1, 100))
+boxes = st.lists(box.map(lambda b: (b[0], b[1], b[0] + b[2], b[1] + b[3])), max_size=12).map(as_boxes)
+caps, policies = st.sampled_from([0, 0.02, 0.3, 1, 2]), st.sampled_from(POLICIES)
+
+
+@given(boxes, policies, caps)
+def test_a_crop_holds_its_box_and_keeps_to_the_cap_and_the_window(boxes, policy, cap):
+    crops = pad(boxes, WINDOW, policy, cap)
+    growth = (crops - boxes) * (-1, -1, 1, 1)
+    assert (growth >= 0).all()
+    assert (growth <= cap * short_side(boxes)[:, None] + 1e-9).all()
+    assert (crops[:, :2] >= WINDOW[:2]).all() and (crops[:, 2:] <= WINDOW[2:]).all()
+
+
+@given(boxes, caps)
+def test_boxes_that_were_apart_have_contact_crops_that_are_apart(boxes, cap):
+    crops = pad(boxes, WINDOW, "contact", cap)
+    apart = gaps(boxes[:, None], boxes).max(axis=2, initial=-1) >= 0
+    assert not overlap(crops[:, None], crops)[apart].any()
+
+
+@given(boxes, policies, caps, st.randoms())
+def test_input_order_changes_nothing(boxes, policy, cap, rng):
+    order = rng.sample(range(len(boxes)), len(boxes))
+    assert np.array_equal(pad(boxes[order], WINDOW, policy, cap), pad(boxes, WINDOW, policy, cap)[order])
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_an_isolated_box_gets_the_full_cap(policy):
+    crops = pad(as_boxes([(200, 200, 240, 300), (600, 800, 640, 840)]), WINDOW, policy, 0.5)
+    assert crops[0].tolist() == [180, 180, 260, 320]
+
+
+def test_contact_stops_halfway_on_the_facing_side_only():
+    crops = pad(as_boxes([(200, 200, 240, 300), (250, 200, 290, 300)]), WINDOW, "contact", 0.5)
+    assert crops.tolist() == [[180, 180, 245, 320], [245, 180, 310, 320]]

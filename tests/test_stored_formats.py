@@ -1,0 +1,49 @@
+"""What format version 1 stored must open, whole, in every later release. Never regenerate these fixtures."""
+
+import json
+import shutil
+
+import pytest
+from msgspec.structs import replace
+
+from komatrain.datasets.corpus import Corpus
+from komatrain.errors import UserError
+from komatrain.models.loading import load_detector
+from komatrain.models.weights import as_stored, read_weights, write_weights
+from komatrain.runs.folder import RunFolder
+from komatrain.workflows.evaluate import evaluate
+from komatrain.workflows.train import train
+from tests.support import ROOT, put
+
+
+@pytest.fixture
+def v1(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests" / "fixtures" / "v1", tmp_path / "v1"))
+    return tmp_path / "v1"
+
+
+def test_the_corpus_opens_with_its_fingerprint(v1):
+    corpus = Corpus.load("corpus")
+    assert corpus.fingerprint == json.loads((v1 / "corpus" / "corpus.json").read_text())["fingerprint"]
+    assert [len(corpus.split(side)) for side in ("train", "val")] == [2, 2] and corpus.sources[0].licence.commercial
+
+
+def test_the_runs_open_score_and_resume(v1):
+    run = RunFolder("panel")
+    assert run.record.finished and Corpus.load(run.corpus).fingerprint == run.record.corpus_fingerprint
+    panel, order = evaluate(["panel", "order"], "corpus")
+    assert panel.panel.ready == pytest.approx(max(row["val/ready"] for row in run.results()), abs=0.15)
+    assert panel.panel.operating_point == load_detector("panel").info.points["panel"] and order.order.exact == 1
+    assert train(run.config_file).record.id == run.record.id
+    assert train("unfinished/config.yaml").results()[-1]["epoch"] == 2
+
+
+@pytest.mark.parametrize("file", ["corpus/corpus.json", "panel/run.json", "panel/best.pt"])
+def test_a_newer_version_is_refused_as_newer(v1, file):
+    if file.endswith(".json"):
+        put(v1 / file, {"format_version": 2, "all else": "has changed"})
+    else:
+        weights = read_weights(v1 / file)
+        write_weights(v1 / file, as_stored(weights.model), replace(weights.info, format_version=2))
+    with pytest.raises(UserError, match=r"format version 2.*Upgrade komatrain"):
+        evaluate("panel", "corpus")

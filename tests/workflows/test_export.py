@@ -1,0 +1,103 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from PIL import Image
+
+from komatrain.errors import UserError
+from komatrain.geometry import iou, pad
+from komatrain.runs.folder import RunFolder
+from komatrain.workflows import export as exporting
+from komatrain.workflows.evaluate import evaluate
+from komatrain.workflows.export import export, survives
+from tests.support import python
+
+system = pytest.mark.system
+IN_ULTRALYTICS = """
+import json, sys
+from ultralytics import YOLO
+boxes = YOLO(sys.argv[1], task="detect").predict(sys.argv[2], conf=0.05, verbose=False)[0].boxes
+print(json.dumps(boxes.xyxy.tolist()))
+"""
+
+
+@pytest.fixture
+def run(text_run, tmp_path):
+    return RunFolder(shutil.copytree(text_run.path, tmp_path / "run"))
+
+
+@pytest.mark.parametrize(
+    ("to", "precision"),
+    [
+        ("onnx", "fp32"),
+        ("onnx", "fp16"),
+        ("onnx", "int8"),
+        *(pytest.param("tflite", one, marks=system) for one in ("fp32", "int8")),
+    ],
+)
+def test_an_export_keeps_its_ready_and_loads_in_ultralytics(run, corpus, tmp_path, to, precision):
+    result, path = export(run.path, to, precision=precision), run.path / f"best-{precision}.{to}"
+    assert result.passed and result.ready > 0.7 and path.name in run.card.read_text()
+    assert evaluate(path, corpus.folder)[0].text.ready == result.ready
+    assert result.megabytes < {"fp32": 12, "fp16": 6, "int8": 4}[precision]
+    expected = json.loads((run.path / f"{path.name}.json").read_text())["test_page"]["regions"]
+    env = os.environ | {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": str(tmp_path)}
+    theirs = np.array(json.loads(python(IN_ULTRALYTICS, path, run.test_page, env=env).splitlines()[-1]))
+    assert np.median(iou(np.array([region["box"] for region in expected])[:, None], theirs).max(axis=1)) > 0.85
+
+
+def test_the_description_is_enough_to_redo_the_crops_and_onnx_needs_no_torch(run, tmp_path):
+    export(run.path, "onnx", square=True)
+    path = run.path / "best-fp32.onnx"
+    told = json.loads((run.path / "best-fp32.onnx.json").read_text())
+    assert told["input"]["shape"] == [1, 3, 896, 896] and onnx.load(path).opset_import[0].version == 17
+    pixels = np.asarray(Image.open(run.path / told["test_page"]["image"]).convert("RGB"))
+    canvas = np.full(told["input"]["shape"], told["pad_value"], dtype=np.float32)
+    canvas[0, :, : pixels.shape[0], : pixels.shape[1]] = pixels.transpose(2, 0, 1)
+    (output,) = onnxruntime.InferenceSession(path).run(None, {"images": canvas / 255})[0]
+    assert [1, *output.shape] == told["output"]["shape"]
+    point, window, kept = told["operating_points"]["text"], (0, 0, *pixels.shape[1::-1]), []
+    for x, y, width, height, text, sfx in sorted(output.T.tolist(), key=lambda row: -row[4]):
+        box = np.clip([x - width / 2, y - height / 2, x + width / 2, y + height / 2], 0, window[2:] * 2)
+        if text >= max(point["confidence"], sfx) and all(iou(box, other) <= told["nms_iou"] for other in kept):
+            kept.append(box)
+    expected = [region["crop"] for region in told["test_page"]["regions"] if region["label"] == "text"]
+    assert len(expected) > 2 and np.allclose(
+        pad(np.array(kept), window, point["policy"], point["cap"]), expected, atol=0.1
+    )
+    code = (
+        "import sys; from komatrain.workflows.predict import predict; "
+        "print(len(list(predict(*sys.argv[1:]))), 'torch' in sys.modules)"
+    )
+    assert python(code, run.test_page, path).split() == ["1", "False"]
+    with pytest.raises(UserError, match="--overwrite"):
+        export(run.path, "onnx")
+
+
+@pytest.mark.parametrize(
+    ("lost", "regions", "precision", "passes"),
+    [
+        (3, 100, "fp32", True),
+        (4, 100, "fp32", False),
+        (5, 1000, "fp16", True),
+        (6, 1000, "fp16", False),
+        (10, 1000, "int8", True),
+        (11, 1000, "int8", False),
+    ],
+)
+def test_what_an_export_may_lose(lost, regions, precision, passes):
+    assert survives(regions, regions - lost, regions, precision) is passes
+
+
+def test_an_export_that_loses_too_much_is_marked_and_fails_the_command(run, monkeypatch):
+    from typer.testing import CliRunner
+
+    from komatrain.cli.app import app
+
+    monkeypatch.setattr(exporting, "_input_size", lambda *_: (96, 128))
+    result = CliRunner().invoke(app, ["export", str(run.path), "--to", "onnx"])
+    assert result.exit_code == 1 and "FAILED" in result.stdout and "FAILED" in run.card.read_text()

@@ -1,0 +1,232 @@
+"""Runs that are interrupted, damaged, contended for, or spread over processes."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from random import Random
+
+import pytest
+import torch
+
+from komatrain.callbacks.progress import ShowProgress
+from komatrain.datasets.corpus import Corpus
+from komatrain.errors import Stopped, UserError
+from komatrain.models.locating import require_model_file
+from komatrain.models.weights import read_weights
+from komatrain.runs.folder import RunFolder
+from komatrain.runs.lock import held
+from komatrain.runs.signals import should_requeue
+from komatrain.workflows.train import train
+from tests.support import KOMATRAIN, TINY, cli, tensors
+
+
+def settings(corpus, out, *more):
+    return [f"data={corpus.folder}", f"out={out}", *TINY, *more]
+
+
+def start(arguments):
+    """Returns once the run holds its folder and is about to train."""
+    process = subprocess.Popen(
+        [*KOMATRAIN, "train", "text", *arguments], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
+    )
+    for line in process.stderr:
+        if line.startswith("Training on"):
+            break
+    return process
+
+
+def assert_same(run, other):
+    for ours, theirs in (
+        (tensors(run.path), tensors(other.path)),
+        (torch.load(run.last)["state_dict"], torch.load(other.last)["state_dict"]),
+    ):
+        assert all(torch.equal(ours[name], theirs[name]) for name in ours)
+    assert [row | {"seconds": 0} for row in run.results()] == [row | {"seconds": 0} for row in other.results()]
+
+
+def train_until(epoch, arguments, monkeypatch):
+    def stop(self, *_):
+        if self.state.epochs == epoch:
+            raise Stopped(signal.SIGTERM)
+
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(ShowProgress, "on_train_batch_end", stop)
+        train("text", arguments)
+
+
+@pytest.mark.parametrize("damage", [None, "cut short", "one byte"])
+def test_a_resumed_run_ends_as_one_left_alone(corpus, tmp_path, monkeypatch, capsys, damage):
+    arguments, run = settings(corpus, tmp_path / "run", "train.epochs=3"), RunFolder(tmp_path / "run")
+    train_until(2, arguments, monkeypatch)
+    if damage:
+        data = bytearray(run.last.read_bytes())
+        data[len(data) // 2] ^= 1
+        run.last.write_bytes(data[: len(data) // 2] if damage == "cut short" else data)
+    train("text", arguments)
+    assert f"Resuming after epoch {1 if damage else 2}" in capsys.readouterr().err
+    assert_same(run, train("text", settings(corpus, tmp_path / "alone", "train.epochs=3")))
+
+
+def test_a_time_budget_carries_over(corpus, tmp_path, monkeypatch):
+    arguments = settings(corpus, tmp_path / "run", "train.minutes=60", "train.epochs=2")
+    train_until(1, arguments, monkeypatch)
+    checkpoint = torch.load(last := tmp_path / "run" / "last.ckpt")
+    checkpoint["run_state"]["seconds"] = 3600.0
+    torch.save(checkpoint, last)
+    first, second = train("text", [*arguments, "trainer.device_batch=1"]).results()
+    assert second["updates"] == first["updates"] + 1 and second["seconds"] >= 3600
+
+
+@pytest.mark.system
+def test_twenty_kills_change_nothing(corpus, tmp_path):
+    more, rng = ("train.epochs=40", "train.patience=0", "train.repeats=2"), Random(0)
+    alone = train("text", settings(corpus, tmp_path / "alone", *more))
+    epoch = (alone.results()[-1]["seconds"] - alone.results()[0]["seconds"]) / 39
+    arguments, reached = settings(corpus, tmp_path / "run", *more), set()
+    for _ in range(20):
+        with start(arguments) as process:
+            time.sleep(rng.uniform(0, 3 * epoch))
+            process.kill()
+        assert process.returncode == -signal.SIGKILL
+        reached.add(len(RunFolder(tmp_path / "run").results()))
+    assert len(reached) > 3
+    assert cli("train", "text", *arguments).returncode == 0
+    assert_same(RunFolder(tmp_path / "run"), alone)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_stops_cleanly_and_until_then_the_folder_has_one_writer(corpus, tmp_path, number):
+    arguments = settings(corpus, tmp_path / "run", "train.epochs=9999", "train.patience=0")
+    with start(arguments) as process:
+        try:
+            process.stderr.readline()
+            with pytest.raises(UserError, match=f"process {process.pid}"):
+                train("text", arguments)
+        finally:
+            process.send_signal(number)
+        said = process.stderr.read()
+    assert process.returncode == 128 + number and "same command" in said and "Traceback" not in said
+    assert RunFolder(tmp_path / "run").checkpoint() and not RunFolder(tmp_path / "run").lock_file.exists()
+
+
+def test_a_dead_hosts_lock_expires_and_a_live_ones_does_not(tmp_path):
+    path = tmp_path / ".lock"
+    with held(path, 0.6):
+        elsewhere = path.read_text().replace(socket.gethostname(), "another-node")
+        with pytest.raises(UserError, match="Another process"), held(path, 0.6):
+            pass
+    path.write_text(elsewhere)
+    started = time.monotonic()
+    with held(path, 0.6):
+        assert time.monotonic() - started > 0.5 and "another-node" not in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("number", "job", "advanced", "requeues"),
+    [
+        (signal.SIGUSR2, "JobState=RUNNING Reason=None", True, True),
+        (signal.SIGUSR2, "JobState=RUNNING Reason=None", False, False),
+        (signal.SIGTERM, "JobState=COMPLETING Reason=TimeLimit", True, True),
+        (signal.SIGTERM, "JobState=RUNNING PreemptTime=2027-01-01T10:00:00", False, True),
+        (signal.SIGTERM, "JobState=COMPLETING Reason=None PreemptTime=None", True, False),
+    ],
+)
+def test_when_a_job_requeues(number, job, advanced, requeues):
+    assert should_requeue(number, job, advanced) is requeues
+
+
+def test_two_processes_score_and_update_as_one_does(corpus, tmp_path):
+    """Five validation pages don't divide by two. BatchNorm is frozen, since its statistics are per rank."""
+    one_step = [
+        "model.weights=text",
+        "model.size=896",
+        "train.window=256",
+        "train.epochs=1",
+        "train.batch=10",
+        "train.freeze_norm=true",
+    ]
+    one_step += ["train.optimizer=SGD", "train.finetune_lr=0.01", "train.warmup_steps=0"]
+    alone = train("text", settings(corpus, tmp_path / "one", *one_step))
+    result = cli("train", "text", *settings(corpus, tmp_path / "two", *one_step, "trainer.devices=2"))
+    assert result.returncode == 0, result.stderr
+    shared = RunFolder(tmp_path / "two")
+    assert (
+        alone.results()[0] | {"seconds": 0} == shared.results()[0] | {"seconds": 0}
+        and alone.results()[0]["val/ready"] > 0.5
+    )
+    before = read_weights(require_model_file("text")).model.state_dict()
+    ours, theirs = (
+        torch.cat(
+            [
+                (torch.load(run.last)["state_dict"][f"model.{name}"] - before[name]).flatten()
+                for name in ("model.0.conv.weight", "model.23.cv3.0.2.weight")
+            ]
+        )
+        for run in (alone, shared)
+    )
+    assert ours.norm() > 1e-4 and (ours - theirs).norm() < 0.002 * ours.norm()
+
+
+def test_under_torchrun_a_rank_may_have_no_validation_page(corpus, tmp_path):
+    book = corpus.splits["val"][0]
+    number = max(corpus.split("val"), key=lambda page: len(page.labelled("text"))).page
+    Corpus(tmp_path, corpus.pages, corpus.splits | {"val": [f"{book}:{number}-{number}"]}, corpus.sources).save(
+        tmp_path / "c"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    arguments = [*settings(corpus, tmp_path / "run", "train.epochs=2", "trainer.devices=2"), f"data={tmp_path / 'c'}"]
+    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None
+    result = subprocess.run(
+        [*torchrun, "-m", "komatrain", "train", "text", *arguments],
+        capture_output=True,
+        text=True,
+        env=env,
+        check=False,
+    )
+    assert result.returncode == 0, result.stderr
+    assert [row["epoch"] for row in RunFolder(tmp_path / "run").results()] == [1, 2]
+
+
+def test_wandb_is_one_run_across_resumes_and_holds_no_page_unasked(corpus, tmp_path, monkeypatch):
+    for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "wandb-home"))
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    arguments = settings(
+        corpus, tmp_path / "run", "train.epochs=2", "wandb.project=p", "wandb.offline=true", "wandb.group=g"
+    )
+    train_until(1, arguments, monkeypatch)
+    assert not list((tmp_path / "run").rglob("*.png"))
+    run = train("text", [*arguments, "wandb.images=true"])
+    logs = list(run.path.rglob("*.wandb"))
+    assert {log.name for log in logs} == {f"run-{run.record.id}.wandb"} and list(run.path.rglob("*.png"))
+    assert all(key in log.read_bytes() for log in logs for key in (b"val/ready", b"val/merge", b"yolo11n.yaml"))
+
+
+def test_wandb_being_logged_out_and_down_does_not_stop_training(corpus, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+    env = {k: v for k, v in os.environ.items() if not k.startswith("WANDB")} | {
+        "HOME": str(tmp_path),
+        "WANDB_BASE_URL": address,
+        "WANDB_ERROR_REPORTING": "false",
+    }
+    result = cli(
+        "train",
+        "text",
+        *settings(corpus, tmp_path / "run", "train.epochs=1", "wandb.project=p"),
+        env=env,
+        stdin=subprocess.DEVNULL,
+    )
+    assert result.returncode == 0 and "Logging offline" in result.stderr
