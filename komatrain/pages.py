@@ -102,7 +102,7 @@ def clip(box: Box, bounds: Box) -> Box:
     left, top, right, bottom = bounds
     if left <= x0 <= x1 <= right and top <= y0 <= y1 <= bottom:
         return box
-    x0, y0, x1, y1 = upright(box)
+    x0, y0, x1, y1, left, top, right, bottom = map(float, (*upright(box), *bounds))  # as a file would give them back
     return (
         min(max(x0, left), right),
         min(max(y0, top), bottom),

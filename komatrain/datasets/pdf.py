@@ -1,11 +1,9 @@
 """PDF pages as pictures."""
 
 import math
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import lru_cache
 from typing import Any
 
 import pypdfium2
@@ -17,16 +15,11 @@ DRAWN_DPI = 200
 _one_at_a_time = threading.RLock()  # PDFium isn't thread-safe, even across documents
 
 
-@lru_cache(maxsize=2)
-def _document(path: str, _modified: int, _process: int) -> Any:
-    return pypdfium2.PdfDocument(path)
-
-
 @contextmanager
 def _opened(path: str) -> Iterator[Any]:
     try:
-        with _one_at_a_time:
-            yield _document(path, os.stat(path).st_mtime_ns, os.getpid())
+        with _one_at_a_time, closing(pypdfium2.PdfDocument(path)) as document:
+            yield document
     except pypdfium2.PdfiumError as error:
         raise UserError(f"{path} isn't a readable PDF: {error}") from None
 

@@ -41,6 +41,7 @@ class Lineage(Struct, frozen=True):
     ) -> "Lineage":
         """`used` holds validation pages too, since they choose the checkpoint."""
         sources = [source for corpus, pages in used for source in corpus.sources_of(pages)]
+        generated = generated and all(source.format != GENERATED.format for source in sources)
         stage = Stage(name, (*sources, *[GENERATED] * generated), tuple(corpus.fingerprint for corpus, _ in used))
         return Lineage((*self.stages, stage), tuple(sorted({*self.pages, *map(identity, trained)})))
 

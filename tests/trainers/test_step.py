@@ -12,7 +12,9 @@ from komatrain.callbacks.state import RunState
 from komatrain.configs.loading import load_config
 from komatrain.datasets.samples import BatchMaker, Draw
 from komatrain.models.loss import DetectionLoss
+from komatrain.models.torch_network import as_input
 from komatrain.models.weights import build_model
+from komatrain.trainers import module
 from komatrain.trainers.data import Batches, TensorBatch
 from komatrain.trainers.module import DetectorModule, batch_loss
 from komatrain.workflows.convert import convert
@@ -39,8 +41,9 @@ YOLO(sys.argv[1]).train(trainer=OneStep, data=sys.argv[2], imgsz=192, batch=4, p
 """
 
 
+@pytest.mark.filterwarnings("ignore:::pytorch_lightning.*", "ignore:::lightning_fabric.*")
 @pytest.mark.parametrize("architecture", ["yolo11n.yaml", "yolo26n.yaml"])
-def test_a_step_has_the_stock_trainers_loss_and_gradients(architecture, corpus, tmp_path):
+def test_a_step_has_the_stock_trainers_loss_and_gradients(architecture, corpus, tmp_path, monkeypatch):
     data = convert(corpus.folder, "yolo", tmp_path / "yolo", labels=["text", "sfx"]) / "data.yaml"
     env = os.environ | {"YOLO_OFFLINE": "1", "YOLO_CONFIG_DIR": str(tmp_path), "NO_ALBUMENTATIONS_UPDATE": "1"}
     font = tmp_path / "Ultralytics" / "Arial.ttf"  # or stock tries to download it
@@ -60,6 +63,8 @@ def test_a_step_has_the_stock_trainers_loss_and_gradients(architecture, corpus, 
             ours.update({name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None})
 
     config = load_config("text-v0").train
+    # In stock's memory layout. Channels-last kernels round differently, which moves the first layers' gradients by 3%.
+    monkeypatch.setattr(module, "as_input", lambda pixels: as_input(pixels).contiguous())
     state = RunState(config, updates_per_epoch=1)
     quiet = {
         "logger": False,
@@ -68,12 +73,12 @@ def test_a_step_has_the_stock_trainers_loss_and_gradients(architecture, corpus, 
         "enable_model_summary": False,
     }
     pl.Trainer(accelerator="cpu", max_steps=1, **quiet).fit(
-        Watched(model, state, config.lr), DataLoader([batch], batch_size=None)
+        Watched(model, state, config.lr).to(memory_format=torch.contiguous_format), DataLoader([batch], batch_size=None)
     )
     assert len(boxes) > 4 and state.losses[0] * 4 == pytest.approx(stock["loss"].item(), rel=1e-4)
     assert ours.keys() == stock["gradients"].keys()
     difference = torch.cat([(ours[name] - stock["gradients"][name]).flatten() for name in ours]).norm()
-    assert difference / 10 < 0.005  # both are clipped to a norm of 10
+    assert difference / 10 < 1e-4  # both are clipped to a norm of 10
 
 
 @pytest.mark.parametrize("recipe", ["text", "text-v0"])

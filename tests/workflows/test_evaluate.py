@@ -121,7 +121,7 @@ def test_every_kind_of_candidate(corpus, text_run, tmp_path):
 
 def test_contamination_follows_the_picture_under_any_name(corpus, text_run, tmp_path):
     seen = corpus.split("train")[0]
-    renamed = replace(seen, book="other", image=shutil.copy(seen.image, tmp_path / "x.jpg"))
+    renamed = replace(seen, book="other", image=str(shutil.copy(seen.image, tmp_path / "x.jpg")))
     data = prepare(saved(tmp_path / "l.jsonl", [renamed, *corpus.split("test")]), tmp_path / "c", val=["other"])
     results = evaluate(text_run.path, data.folder)
     assert results[0].pages_trained_on == 1 and "contaminated" in notes(results)
