@@ -45,8 +45,8 @@ TUNED = {
     "panel": _EXPERT | {"imgsz": 320, "scale": 0.1, "translate": 0.03, "flipud": 0.3, "warmup_epochs": 2, "epochs": 38},
     "text": _EXPERT | {"imgsz": 640, "batch": 4, "nbs": 4, "scale": 0.2, "fliplr": 0, "warmup_epochs": 1, "epochs": 12},
 }
-OURS = {"panel": ("model.size=320", "train.repeats=3"), "text": ("train.repeats=4",)}
-"""The peer's image size for panels; and short epochs, so that the curve has about as many points as the peer's."""
+OURS = {"panel": ("model.size=320", "train.repeats=2", "train.generated=0"), "text": ("train.repeats=3",)}
+"""The peer's image size for panels, and no pages to draw first; short epochs, for a curve with many points."""
 Curve = list[tuple[float, float]]
 
 
@@ -73,42 +73,48 @@ def stock_curve(folder: Path, corpus: Corpus, task: str) -> Curve:
 
     curve = []
     for number, snapshot in enumerate(snapshots):  # every one up to the mark, and a few after it
-        if not any(ready >= USABLE for _, ready in curve) or (len(snapshots) - 1 - number) % 3 == 0:
+        if not any(ready >= USABLE for _, ready in curve) or (len(snapshots) - 1 - number) % 2 == 0:
             curve.append(point(snapshot))
     return curve
 
 
+def time_to_usable(curve: Curve) -> float | None:
+    return next((round(at, 1) for at, ready in curve if ready >= USABLE), None)
+
+
 def race(task: str, bench: Bench) -> dict[str, object]:
-    corpus, seconds = bench.task_corpus(task), 60 * (bench.minutes or 3)
-    job = {"weights": "yolo11n.yaml", "data": yolo_copy(bench, corpus, task), "seconds": seconds}
-    curves = {
-        "stock as shipped": stock_curve(stock(bench, f"{task}-shipped", "train", settings={}, **job)[0], corpus, task),
-        "stock tuned": stock_curve(
-            stock(bench, f"{task}-tuned", "train", settings=TUNED[task], threads=cores(), **job)[0], corpus, task
-        ),
-    }
+    """All three get the same time. Stock as shipped goes on, if need be, until the target ratio is settled."""
+    corpus, seconds = bench.task_corpus(task), 60 * (bench.minutes or 2)
     shutil.rmtree(cold := bench.out / "cold-cache", ignore_errors=True)
-    settings = ("model.weights=yolo11n.yaml", f"train.minutes={(seconds - 2) / 60}", f"cache.dir={cold}", *OURS[task])
+    settings = ("model.weights=yolo11n.yaml", f"train.minutes={(seconds - 3) / 60}", f"cache.dir={cold}", *OURS[task])
     run, timing = bench.train(task, f"{task}-race", corpus, *settings)
     rows = RunFolder(run).results()
     unclocked = timing.seconds - rows[-1]["seconds"]  # starting Python, and ending it too, all charged to the start
-    curves["komatrain"] = [(row["seconds"] + unclocked, row["val/ready"]) for row in rows]
+    curves = {"komatrain": [(row["seconds"] + unclocked, row["val/ready"]) for row in rows]}
+    longer = max(seconds, 10.5 * (time_to_usable(curves["komatrain"]) or 0))
+    job = {"weights": "yolo11n.yaml", "data": yolo_copy(bench, corpus, task)}
+    # `time` stretches stock's schedule to the budget, less its start-up. Its bf16 and channels-last are CUDA-only.
+    tuned = TUNED[task] | {"time": (seconds - 8) / 3600}
+    folder, _ = stock(bench, f"{task}-tuned", "train", settings=tuned, threads=cores(), seconds=seconds, **job)
+    curves["stock tuned"] = stock_curve(folder, corpus, task)
+    folder, _ = stock(bench, f"{task}-shipped", "train", settings={}, seconds=longer, **job)
+    curves["stock as shipped"] = stock_curve(folder, corpus, task)
     lines = {name: ([at for at, _ in curve], [ready for _, ready in curve]) for name, curve in curves.items()}
     write_file(
         bench.out / "results" / f"race-{task}.svg",
         draw_chart(Chart(f"{task}: YOLO11n, no pretraining", "seconds from process start", lines)),
     )
-    usable = {name: next((at for at, ready in curve if ready >= USABLE), None) for name, curve in curves.items()}
+    usable = {name: time_to_usable(curve) for name, curve in curves.items()}
     ours = usable["komatrain"]
     return {
         "seconds to 70%": usable,
         "sooner than": {
-            name: f"{at / ours:.1f}x" if at else f"over {seconds / ours:.1f}x"
+            name: f"{at / ours:.1f}x" if at else f"over {curves[name][-1][0] / ours:.1f}x"
             for name, at in usable.items()
             if ours and name != "komatrain"
         },
         f"best ready within {seconds:g} s": {
-            name: max((ready for _, ready in curve), default=0) for name, curve in curves.items()
+            name: max((ready for at, ready in curve if at <= seconds + 2), default=0) for name, curve in curves.items()
         },
         "curves": {name: " ".join(f"{at:.0f}s:{ready:.0%}" for at, ready in curve) for name, curve in curves.items()},
     }

@@ -80,4 +80,5 @@ class WandbTracking(pl.Callback):
             with self._harmless("results.csv still has every figure."):
                 self.session.finish()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()

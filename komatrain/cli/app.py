@@ -1,5 +1,6 @@
 """The commands. Each imports its workflow when it runs, so that `--help` is instant."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -310,6 +311,8 @@ def suggest(
 
 
 def main() -> None:
+    # The default spends a fifth of importing torch, or of reading a corpus, on finding no garbage.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a Windows pipe can't print every title
     try:

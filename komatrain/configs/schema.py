@@ -20,6 +20,12 @@ class ModelConfig:
         "Ultralytics' pretrained weights, or an architecture such as `yolo11n.yaml` for no pretraining.",
     )
     size: int = key(640, "A page's long side in pixels, as the network sees it. A multiple of 32.", low=64, high=4096)
+    first_reach: float | None = key(
+        None,
+        "Without pretraining: how many strides a box first reaches from its anchor. Stock's 7.5 if unset.",
+        low=0.5,
+        high=7,
+    )
     iou: float = share(0.7, "Of two boxes that overlap by more than this, the weaker is dropped.")
 
 

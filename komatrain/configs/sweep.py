@@ -117,7 +117,9 @@ def _space(settings: Settings) -> Space:
 
 
 def load_sweep(recipe: PathLike, overrides: Sequence[str]) -> Sweep:
-    layers, own, space = (recipe_settings(recipe), parse_overrides(overrides)), {}, {}
+    layers = recipe_settings(recipe), parse_overrides(overrides)
+    own: Settings = {}
+    space: Settings = {}
     for layer in layers:
         for name in list(layer):
             if name == "space":

@@ -80,7 +80,7 @@ class Assembler:
         move, moved = to_image_pixels(entry, header)
         notes = [Note(moved, "")] if moved else []
         notes += [Note("not a box", "")] * entry.not_boxes
-        window = entry.original and entry.original.window
+        window = entry.original.window if entry.original else None
         if window and move:
             window = tuple(round(value) for value in move(window))  # type: ignore[assignment]
         bounds, labels, regions, ordered = window or (0, 0, header.width, header.height), self.labels, [], False
@@ -117,7 +117,7 @@ class Assembler:
             direction=entry.direction or self.direction,
             annotated=known,
             regions=_with_sound_order(regions, notes) if ordered else tuple(regions),
-            style=self.style or (entry.original and entry.original.style),
+            style=self.style or (entry.original.style if entry.original else None),
             machine_made=entry.machine_made,
         )
         return page, notes

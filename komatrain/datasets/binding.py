@@ -21,7 +21,7 @@ def distinct_names(paths: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
     by_name = defaultdict(list)
     for path in paths:
         by_name[path[-1]].append(path)
-    names = {}
+    names: dict[tuple[str, ...], str] = {}
     for name, namesakes in by_name.items():
         depth = next(n for n in range(1, 99) if len({path[-n:] for path in namesakes}) == len(namesakes))
         names |= {path: "/".join(path[-depth:]) for path in namesakes}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from komatrain.evaluation.bootstrap import Resampler
 from komatrain.evaluation.results import Disagreement, OrderResult, OrderScore
@@ -94,11 +94,9 @@ def order_result(attempts: Sequence[Attempt]) -> OrderResult:
     pairs, resampler = np.array([attempt.pairs for attempt in attempts]), resampler_of(attempts)
     layouts, exact = [layouts_of(attempt.page) for attempt in attempts], pairs[:, 0] == pairs[:, 1]
     # The surer the model is of another order, the likelier that the label is the one in the wrong.
-    wrong = sorted(
-        (attempts[n] for n in np.flatnonzero(~exact)), key=lambda one: -(1 - one.tau) * (one.confidence or 1)
-    )
+    wrong = sorted((one for one in attempts if not one.exact), key=lambda one: -(1 - one.tau) * (one.confidence or 1))
     return OrderResult(
-        *astuple(_score(pairs)),
+        **asdict(_score(pairs)),
         interval=resampler.interval(exact),
         resampled=resampler.unit,
         books={book: _score(pairs[resampler.book == number]) for number, book in enumerate(resampler.books)},

@@ -77,7 +77,7 @@ def write_report(
     pictures = [
         (page, uri) for page, uri in zip(pages, threaded_map(_picture, pages[:MOST_PICTURES]), strict=False) if uri
     ]
-    filters = {
+    filters: dict[str, set[str]] = {
         "verdict": {verdict for card in cards for verdict, _ in card.failures},
         "book": {card.page.book for card in cards},
         "candidate": {card.candidate for card in cards},

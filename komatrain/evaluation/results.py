@@ -85,6 +85,8 @@ class CandidateResult(Struct, frozen=True, omit_defaults=True, kw_only=True):
     panel: LabelResult | None = None
     order: OrderResult | None = None
     text_order: OrderResult | None = None
+    ranker: str | None = None
+    """Set if `order` is this ranker's, on the labelled boxes, and not the candidate's own."""
     pages_wholly_right: float | None = None
 
     @property

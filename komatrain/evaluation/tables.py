@@ -149,7 +149,7 @@ def result_tables(results: Sequence[CandidateResult]) -> Iterator[Table]:
         if one.contaminated and not one.labels
     ]
     for what, part in (("panel order", "order"), ("text order", "text_order")):
-        if ordered := {one.candidate: getattr(one, part) for one in results if getattr(one, part)}:
+        if ordered := {one.ranker or one.candidate: getattr(one, part) for one in results if getattr(one, part)}:
             yield from order_tables(what, ordered, notes)
     if whole := [
         [one.candidate, percent(one.pages_wholly_right)] for one in results if one.pages_wholly_right is not None

@@ -5,7 +5,7 @@ import numpy as np
 
 from komatrain.datasets.scaling import working_pixels
 from komatrain.evaluation.operating_point import Scored
-from komatrain.geometry import Array, area, hull, short_side
+from komatrain.geometry import Array, area, hull, overlap, short_side
 from komatrain.inference.detection import Found, in_image_pixels
 from komatrain.inference.fragments import fragment_groups
 from komatrain.pages import Page
@@ -25,6 +25,8 @@ def classical(page: Page) -> Found:
     _, ink = cv2.threshold(grey, 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)
     blots = _components(ink)
     panels = blots[(area(blots) > 0.015 * SIZE**2 / 1.41) & (short_side(blots) > 0.05 * SIZE)]
+    # What lies within a panel is its art.
+    panels = panels[(overlap(panels[:, None], panels) > 0.9 * area(panels)[:, None]).sum(axis=1) == 1]
     marks = _components(cv2.dilate(ink, np.ones((3, 3), np.uint8)))
     glyphs = marks[(short_side(marks) >= 7) & (short_side(marks) <= 45) & (area(marks) < 4000)][:MOST_GLYPHS]
     groups = [own for own in (fragment_groups(glyphs) if len(glyphs) else []) if len(own) > 1]
@@ -35,5 +37,5 @@ def classical(page: Page) -> Found:
     )
     return {
         "text": in_image_pixels(texts, page, pixels),
-        "panel": in_image_pixels(Scored(panels, np.ones(len(panels))), page, pixels),
+        "panel": in_image_pixels(Scored(panels, np.minimum(1, short_side(panels) / SIZE * 3)), page, pixels),
     }

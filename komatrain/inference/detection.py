@@ -73,7 +73,7 @@ def in_image_pixels(found: Scored, page: Page, pixels: Array) -> Scored:
 
 def detect_pixels(network: Network, sheets: Sequence[tuple[Page, Array]], floor: float = CONFIDENCES[0]) -> list[Found]:
     """Boxes down to a confidence of `floor`, in image pixels, from pages' pixels at working scale."""
-    plans = [tiles_for(*pixels.shape[1::-1], has_gutter(pixels)) for _, pixels in sheets]
+    plans = [tiles_for(pixels.shape[1], len(pixels), has_gutter(pixels)) for _, pixels in sheets]
     results: dict[tuple[int, Tile], Found] = {}
     waiting: dict[tuple[int, ...], list[tuple[int, Tile, Array, Array]]] = {}
 

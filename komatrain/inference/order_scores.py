@@ -31,7 +31,9 @@ def _file_attempts(candidate: Candidate, pages: Sequence[Page], label: Label) ->
         if (labelled := ordered_boxes(page, label)) is not None:
             line = candidate.lines.get(page.name)
             boxes = boxes_of((line and line.in_reading_order(label)) or [])
-            attempts.append(_attempt(page, labelled, boxes, np.arange(len(boxes)), line and line.order_confidence))
+            attempts.append(
+                _attempt(page, labelled, boxes, np.arange(len(boxes)), line.order_confidence if line else None)
+            )
     return attempts
 
 

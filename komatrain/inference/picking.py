@@ -17,7 +17,8 @@ def uncertainty(found: Found) -> float:
 
 def pick(doubt: Array, sketches: Sequence[str], books: Sequence[str], count: int) -> list[int]:
     """The most doubtful first, but never one that looks like an earlier pick, and spread over the books."""
-    worth, words, book, picked = doubt + 1e-6, sketch_words(sketches), np.array(books), []
+    worth, words, book = doubt + 1e-6, sketch_words(sketches), np.array(books)
+    picked: list[int] = []
     while len(picked) < count and worth.max(initial=0) > 0:
         picked.append(best := int(worth.argmax()))
         worth = (

@@ -12,13 +12,13 @@ from komatrain.models.upstream import DetectionModel, E2ELoss, get_cfg, make_anc
 class _MaskedLoss(v8DetectionLoss):
     def __init__(self, model: Any, **options: Any) -> None:
         super().__init__(model, **options)
-        self._unmasked, self.bce = self.bce, self._masked_bce  # type: ignore[assignment]
+        self.bce = self._masked_bce
         self._known: Tensor | None = None
         self._target_sum = torch.ones(())
 
     def _masked_bce(self, scores: Tensor, targets: Tensor) -> Tensor:
         self._target_sum = targets.sum().detach()
-        loss: Tensor = self._unmasked(scores, targets)
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(scores, targets, reduction="none")
         return loss if self._known is None else loss * self._known
 
     def _known_anchors(self, preds: dict[str, Any], unknown: Tensor) -> Tensor:

@@ -126,7 +126,20 @@ def starting_weights(name: str) -> Weights | None:
     return read_weights(path)
 
 
-def build_model(name: str, start: Weights | None, labels: Sequence[Label]) -> DetectionModel:
+def _set_first_reach(head: Detect, strides: float) -> None:
+    """A label goes to the level whose box fits it best, and then tends to stay there.
+
+    Stock's first boxes are 15 strides wide, so panels go to the finest level, which sees too little of the page.
+    """
+    if head.reg_max > 1:
+        bias = (-0.5 * ((torch.arange(head.reg_max) - strides) / 2) ** 2).clamp(min=-5).repeat(4)
+        for level in (*head.cv2, *(getattr(head, "one2one_cv2", None) or ())):
+            level[-1].bias.data.copy_(bias)
+
+
+def build_model(
+    name: str, start: Weights | None, labels: Sequence[Label], first_reach: float | None = None
+) -> DetectionModel:
     model = DetectionModel(copy.deepcopy(start.model.yaml) if start else name, nc=len(labels), verbose=False)
     # Names come before loading: Ultralytics carries a class's weights over by name.
     model.names = {number: CLASS_NAMES[label] for number, label in enumerate(labels)}
@@ -135,6 +148,8 @@ def build_model(name: str, start: Weights | None, labels: Sequence[Label]) -> De
         if start.model.is_fused():
             raise UserError(f"model.weights={name} was fused for inference, and can't be trained. Use the original.")
         model.load(start.model, verbose=False)
+    elif first_reach:
+        _set_first_reach(model.model[-1], first_reach)
     for parameter_name, parameter in model.named_parameters():
         parameter.requires_grad_(".dfl." not in parameter_name)
     return model.train()

@@ -34,7 +34,9 @@ class Batches(Dataset[TensorBatch]):
             batch = self.maker(draw)
         except (UserError, FileNotFoundError) as error:
             return TensorBatch(torch.empty(0), torch.empty(0), torch.empty(0), str(error))
-        return TensorBatch(*(torch.from_numpy(array) for array in (batch.pixels, batch.boxes, batch.unknown)))
+        return TensorBatch(
+            torch.from_numpy(batch.pixels), torch.from_numpy(batch.boxes), torch.from_numpy(batch.unknown)
+        )
 
 
 def parts_per_batch(config: DetectorConfig) -> int:

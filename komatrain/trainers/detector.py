@@ -96,7 +96,7 @@ def fit_detector(
         return state
     torch.set_num_threads(cores())
     torch.manual_seed(config.seed)
-    model = build_model(config.model.weights, start, TASK_LABELS[config.task])
+    model = build_model(config.model.weights, start, TASK_LABELS[config.task], config.model.first_reach)
     maker = BatchMaker(plan.train, config)
     if ranks.count == 1 or ranks.environment.local_rank() == 0:
         maker.cache.make_room(maker.cache.key(page, config.model.size) for page in (*plan.train, *plan.val))

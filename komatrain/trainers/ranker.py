@@ -113,7 +113,7 @@ def cross_validate(
     fold_of_row = np.concatenate([fold, np.full(len(extra), -1)])[pairs.page]
 
     def run(held: int | None) -> tuple[Any, list[Attempt], list[Attempt]]:
-        own = [pages[index] for index in np.flatnonzero(fold == held)]
+        own = [pages[index] for index in np.flatnonzero(fold == held).tolist()]
         with threadpool_limits(1, "openmp"):
             classifier = fit(pairs, fold_of_row != held, config, seed)
             return (

@@ -193,6 +193,7 @@ class Contest:
                 split_inside_a_book=self.split != "train" and self.corpus.splits_inside_a_book(self.split),
                 contaminated=bool(seen),
                 pages_trained_on=seen,
+                ranker=str(order) if order and "panel" in scores else None,
                 text=scores.get("text"),
                 sfx=scores.get("sfx"),
                 panel=scores.get("panel"),

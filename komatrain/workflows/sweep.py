@@ -46,7 +46,7 @@ def _checked(plan: Sweep) -> tuple[DetectorConfig, Corpus]:
     corpus = checked_corpus(configs[0])
     for config in {config.model.weights: config for config in configs}.values():
         start = starting_weights(config.model.weights)
-        pages = make_plan(config, corpus, start and start.info)
+        pages = make_plan(config, corpus, start.info if start else None)
         check_licences(config, pages.info.lineage)
         check_images([*pages.train, *pages.val])
     return configs[0], corpus
@@ -95,7 +95,8 @@ def _open_study(folder: Path, plan: Sweep, seed: int) -> optuna.Study:
 
 def _point(trial: optuna.Trial, plan: Sweep) -> Settings:
     """Asked again after a restart, a trial gives the values that it has already."""
-    point, whole = {}, {name for name, field in keys_of(DetectorConfig) if field.type in (int, int | None)}
+    point: Settings = {}
+    whole = {name for name, field in keys_of(DetectorConfig) if field.type in (int, int | None)}
     for name, values in plan.space.items():
         if not isinstance(values, Range):
             point[name] = trial.suggest_categorical(name, values)

@@ -108,7 +108,7 @@ def _train_detector(config: DetectorConfig, corpus: Corpus, run: RunFolder, over
         raise UserError(f"model.weights={config.model.weights} is this run itself. Give the new run another `out`.")
     hardware = choose_hardware(config.trainer.accelerator, config.trainer.precision)
     start = starting_weights(config.model.weights)
-    plan = make_plan(config, corpus, start and start.info)
+    plan = make_plan(config, corpus, start.info if start else None)
     with joined(config, hardware.device) as ranks, ExitStack() as lock:
 
         def open_run() -> Path | None:

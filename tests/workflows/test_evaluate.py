@@ -194,7 +194,7 @@ def test_the_report_in_a_browser(corpus, text_run, tmp_path):
         tab.goto((tmp_path / "r.html").as_uri())
         assert [url for url in fetched if not url.startswith("data:")] == [(tmp_path / "r.html").as_uri()]
         assert tab.title().startswith("Ready") and tab.get_by_role("cell", name=odd).count() >= 1
-        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
         for name, value in (("verdict", "merge"), ("candidate", "classical"), ("label", "text")):
             tab.select_option(f"select[name={name}]", value)
         assert tab.locator(".failure:visible").count() == results[1].text.verdicts["merge"] > 0

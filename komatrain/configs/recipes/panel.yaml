@@ -5,6 +5,7 @@ model:
   weights: panel
   size: 384
   iou: 0.6
+  first_reach: 1.5
 train:
   epochs: 30
   repeats: 8

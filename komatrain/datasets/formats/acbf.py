@@ -107,12 +107,12 @@ def _document(pages: Sequence[Page], folder: Path) -> bytes:
         return make.image(href=href.replace(os.sep, "/"))
 
     def in_order(page: Page, label: Label) -> list[Region]:
-        if (regions := page.in_reading_order(label)) is None and len(regions := page.labelled(label)) > 1:
+        if page.in_reading_order(label) is None and len(page.labelled(label)) > 1:
             raise UserError(
                 f"ACBF lists regions in reading order, and page {page.name} has none for its {label} boxes. "
                 "Add one with `komatrain predict --model order`."
             )
-        return regions
+        return page.in_reading_order(label) or page.labelled(label)
 
     body, today, author = make.body(), date.today().isoformat(), make.author(make.nickname("unknown"))
     for page in pages:

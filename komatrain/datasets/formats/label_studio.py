@@ -158,7 +158,7 @@ def _entry(file: Address, task: _Task) -> Entry:
 
 @each_file
 def read(file: Address) -> Reading:
-    tasks = json_of(file, object)
+    tasks: Any = json_of(file, object)
     tasks = tasks if isinstance(tasks, list) else [tasks]
     if any("annotator" in task and "data" not in task for task in tasks):
         raise ValueError("it is Label Studio's JSON-MIN, which leaves skipped pages out; export as JSON")

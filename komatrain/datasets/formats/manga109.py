@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import xxhash
 
@@ -27,11 +28,11 @@ def recognises(file: Glance) -> bool:
 def _shapes(page: Element) -> list[Shape]:
     shapes = []
     for element in page:
-        get = element.get
+        get: Any = element.get
         if label := _LABELS.get(element.tag):
             shapes.append(
                 Shape(label, (float(get("xmin")), float(get("ymin")), float(get("xmax")), float(get("ymax"))))
-            )  # type: ignore[arg-type]
+            )
         elif element.tag == "onomatopoeia":
             points = sum(str(name).startswith("x") for name in element.attrib)
             shapes.append(

@@ -16,7 +16,7 @@ def recognises(file: Glance) -> bool:
 
 
 def _entry(file: Address, page: Page) -> Entry:
-    places = () if page.image is None else (relative(file, page.image),)
+    places: tuple[Address, ...] = () if page.image is None else (relative(file, page.image),)
     if page.member is not None:
         places = tuple(Address(place.path, page.member) for place in places)
     return Entry(

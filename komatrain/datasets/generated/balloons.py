@@ -62,4 +62,6 @@ def print_ink(
     area = canvas[max(0, y) :, max(0, x) :][: mask.shape[0], : mask.shape[1]]
     if area.size:
         cover = mask[: area.shape[0], : area.shape[1]].astype(np.float32) / 255
-        area[:] = cv2.blendLinear(flat(*area.shape[:2], colour), np.ascontiguousarray(area), cover, 1 - cover)
+        area[:] = cv2.blendLinear(
+            flat(area.shape[0], area.shape[1], colour), np.ascontiguousarray(area), cover, 1 - cover
+        )

@@ -153,10 +153,10 @@ class _Sheet:
         reversed_out = rng.random() < (0.35 if on_art else 0.04)
         paper, ink = ((15, 15, 15), WHITE) if reversed_out else (WHITE, (rng.randint(0, 40),) * 3)
         if not on_art:
-            paper = look.caption_paper if shape == "caption" and not reversed_out else paper
+            fill_colour = look.caption_paper if shape == "caption" and not reversed_out else paper
             tails = [balloons.tail(rng, outlines[0], size * 1.6)] if shape != "caption" and rng.random() < 0.65 else []
             edge = ink if rng.random() < 0.95 else None
-            balloons.draw_balloon(self.canvas, outlines + tails, paper, edge, self.pen * rng.uniform(0.9, 2.4))
+            balloons.draw_balloon(self.canvas, outlines + tails, fill_colour, edge, self.pen * rng.uniform(0.9, 2.4))
         self.taken += [(bounds(line) + own) / 2 for line, (_, own) in zip(outlines, blocks, strict=True)]
         for letters, own in blocks:
             reach = max(1, round(size * rng.uniform(0.08, 0.22)))
@@ -210,7 +210,7 @@ def draw_page(
         for _ in range(round(rng.choice([0, 2, 2, 3, 3, 4]) * max(0.7, roominess))):
             spill = page_height * 0.12 * (kind == "strip" and rng.random() < 0.5)
             sheet.speech(box + (0, -spill, 0, spill), index)
-    texts, start = as_boxes(box for box, _ in sheet.texts), -1 if look.direction == "rtl" else 1
+    texts, start = as_boxes(as_box(box) for box, _ in sheet.texts), -1 if look.direction == "rtl" else 1
     down_and_along = texts[:, 1] + start * texts[:, 1 - start]
     text_order = np.lexsort((down_and_along, [panel for _, panel in sheet.texts]))
     regions = [

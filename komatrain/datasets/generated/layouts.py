@@ -204,7 +204,8 @@ def _with_inset(rng: Random, host: Array, unit: float) -> list[Array]:
 
 
 def _strip(rng: Random, width: int, height: int) -> list[Array]:
-    panels, y = [], rng.uniform(0.1, 0.4) * width
+    panels: list[Array] = []
+    y = rng.uniform(0.1, 0.4) * width
     while True:
         tall = width * rng.choice([rng.uniform(0.35, 0.9), rng.uniform(0.6, 1.3), rng.uniform(0.9, 2.6)])
         if y + tall > height:
