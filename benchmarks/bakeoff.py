@@ -4,12 +4,19 @@ import csv
 import os
 import subprocess
 from functools import partial
+from itertools import product
 
+import numpy as np
 from msgspec.structs import asdict, replace
 
-from benchmarks.setting import Bench, main
+from benchmarks.setting import MANGA, Bench, main
 from komatrain.cli import printing
-from komatrain.pages import Page, Region, write_pages
+from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.images import Address, encode, load_image, load_page
+from komatrain.datasets.spreads import has_gutter
+from komatrain.files import write_file
+from komatrain.geometry import as_box
+from komatrain.pages import Page, Region, read_pages, write_pages
 from komatrain.parallel import threaded_map
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.export import PRECISIONS, export
@@ -77,6 +84,39 @@ def text(bench: Bench) -> dict[str, object]:
     return results
 
 
+def sizes(bench: Bench) -> dict[str, object]:
+    """The validation pages, scanned at other resolutions."""
+    results = {}
+    for task, scale in product(("text", "panel"), (0.5, 1, 3)):
+        pages, folder = bench.task_corpus(task).split("val"), bench.out / "rescanned" / f"{task}-{scale}"
+        for number, page in enumerate(pages):
+            pixels = load_page(page, scale)
+            write_file(image := folder / f"{number}.jpg", encode(pixels, ".jpg"))
+            regions = tuple(
+                Region(r.label, as_box((np.array(r.box) - page.bounds[:2] * 2) * scale)) for r in page.regions
+            )
+            pages[number] = replace(
+                page, image=str(image), width=pixels.shape[1], height=len(pixels), window=None, regions=regions
+            )
+        Corpus(folder, pages, {"val": sorted({page.book for page in pages})}, []).save(folder)
+        results[f"{task} x{scale}"] = round(evaluate(bench.out / "runs" / task, folder)[0].labels[task].ready, 4)
+    return results
+
+
+def spreads(bench: Bench) -> dict[str, str]:
+    """The wide pages are real pages turned on their side."""
+    joined = [load_image(Address(str(path))) for path in (bench.manga109_layout() / "images").rglob("*.jpg")]
+    wide = [
+        np.ascontiguousarray(np.rot90(load_page(page)))
+        for book in bench.books(*MANGA, "Craphound")
+        for page in read_pages(book)
+    ]
+    return {
+        name: f"{sum(map(has_gutter, own))} of {len(own)}"
+        for name, own in (("spreads found", joined), ("wide pages taken for one", wide))
+    }
+
+
 def exports(to: str, bench: Bench) -> list[dict[str, object]]:
     runs = [bench.out / "runs" / task for task in ("text", "panel")]
     return [
@@ -89,5 +129,12 @@ def exports(to: str, bench: Bench) -> list[dict[str, object]]:
 if __name__ == "__main__":
     main(
         __doc__,
-        {"panels": panels, "text": text, "onnx": partial(exports, "onnx"), "tflite": partial(exports, "tflite")},
+        {
+            "panels": panels,
+            "text": text,
+            "sizes": sizes,
+            "spreads": spreads,
+            "onnx": partial(exports, "onnx"),
+            "tflite": partial(exports, "tflite"),
+        },
     )

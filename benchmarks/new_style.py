@@ -72,7 +72,7 @@ def picking(bench: Bench) -> dict[str, object]:
             corpus = Corpus(bench.out / "picked", [*pages, *val], {"train": list(MANGA[:3]), "val": [MANGA[3]]}, [])
             corpus.save(corpus.folder)
             run, _ = bench.train(
-                "text", "picked", corpus, "train.epochs=1", "train.repeats=100", "train.generated=0", f"seed={seed}"
+                "text", "picked", corpus, "train.epochs=1", "train.repeats=100", "train.replay=false", f"seed={seed}"
             )
             results[name].append(round(RunFolder(run).results()[-1]["val/ready"], 4))
     return results

@@ -50,7 +50,7 @@ def dense(bench: Bench) -> dict[str, object]:
         pairs = pairs_of([*real, *extra], options, 0)
         attempts[recipe] = attempts_by(fit(pairs, pairs.page >= 0, options, 0), options.features, unseen)
     return {"pages": len(unseen)} | {
-        name: round(np.mean([one.exact for one in own]), 4) for name, own in attempts.items()
+        name: round(float(np.mean([one.exact for one in own])), 4) for name, own in attempts.items()
     }
 
 

@@ -91,7 +91,7 @@ def race(task: str, bench: Bench) -> dict[str, object]:
     rows = RunFolder(run).results()
     unclocked = timing.seconds - rows[-1]["seconds"]  # starting Python, and ending it too, all charged to the start
     curves = {"komatrain": [(row["seconds"] + unclocked, row["val/ready"]) for row in rows]}
-    longer = max(seconds, 10.5 * (time_to_usable(curves["komatrain"]) or 0))
+    longer = max(seconds, 10 * (time_to_usable(curves["komatrain"]) or 0) + 45)  # and an epoch more, to have a snapshot
     job = {"weights": "yolo11n.yaml", "data": yolo_copy(bench, corpus, task)}
     # `time` stretches stock's schedule to the budget, less its start-up. Its bf16 and channels-last are CUDA-only.
     tuned = TUNED[task] | {"time": (seconds - 8) / 3600}
@@ -138,7 +138,7 @@ def throughput(architecture: str, size: int, bench: Bench) -> dict[str, object]:
             -1
         ]
     )
-    peer = batch / np.median(np.diff(steps[1:]))
+    peer = batch / float(np.median(np.diff(steps[1:])))
     ours = (
         f"model.weights={architecture}",
         f"model.size={size}",

@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from komatrain.configs.schema import DetectorConfig, RankerConfig
+from komatrain.configs.yaml_text import parse_yaml
 from komatrain.errors import UserError, nearest, require_choice
 from komatrain.files import PathLike, read_text
 
@@ -43,29 +44,6 @@ def settings_of(config: Any) -> Settings:
     return flattened(dataclasses.asdict(config))
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a key given twice, of which PyYAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [name.value for name, _ in node.value]
-        for index, name in enumerate(names):
-            if name in names[:index]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{name} is given twice", problem_mark=node.value[index][0].start_mark
-                )
-        return super().construct_mapping(node, deep)
-
-
-def parse_yaml(text: str, where: object) -> dict[Any, Any]:
-    try:
-        tree = yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        raise UserError(f"{where} isn't valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(tree, dict):
-        raise UserError(f"{where} must hold `key: value` lines.")
-    return tree
-
-
 def parse_overrides(overrides: Sequence[str]) -> Settings:
     """Values stay text until the schema types them, so that `out=007` and `data=[a] b` remain paths."""
     settings: Settings = {}
@@ -78,8 +56,8 @@ def parse_overrides(overrides: Sequence[str]) -> Settings:
 
 
 def layered(base: Settings, over: Settings) -> Settings:
-    lifted = {"train.epochs": None} if over.get("train.minutes") is not None else {}
-    return {**base, **lifted, **over}
+    lifts_epochs = over.get("train.minutes") is not None and "train.epochs" not in over
+    return base | over | ({"train.epochs": None} if lifts_epochs else {})
 
 
 def recipe_settings(recipe: PathLike, seen: tuple[Path, ...] = ()) -> Settings:

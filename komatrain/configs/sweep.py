@@ -7,17 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from komatrain.configs.loading import (
-    Settings,
-    build,
-    config_from,
-    flattened,
-    layered,
-    parse_overrides,
-    parse_yaml,
-    recipe_settings,
-)
+from komatrain.configs.loading import Settings, build, config_from, flattened, layered, parse_overrides, recipe_settings
 from komatrain.configs.schema import DetectorConfig, key
+from komatrain.configs.yaml_text import parse_yaml
 from komatrain.errors import UserError
 from komatrain.files import PathLike, read_text
 

@@ -74,6 +74,7 @@ class Assembler:
     direction: Direction | None
     style: str | None
     empty_is_negative: bool
+    keeps_scores: bool = False
 
     def __call__(self, entry: Entry, image: Address | None, header: Header) -> tuple[Page, list[Note]]:
         """The page still lacks its book and number, and the notes their page."""
@@ -99,7 +100,9 @@ class Assembler:
                 if not has_area(box):
                     continue
             ordered = ordered or shape.order is not None
-            regions.append(Region(label, box, shape.order, shape.score, None, shape.panel))
+            regions.append(
+                Region(label, box, shape.order, shape.score if self.keeps_scores else None, None, shape.panel)
+            )
         known = self.annotated if entry.annotated is None else entry.annotated
         if None in map(labels.get, known):
             known = tuple(label for label in known if labels.get(label, label))

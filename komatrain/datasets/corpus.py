@@ -103,7 +103,8 @@ class Corpus:
         return [page for page, side in zip(self.pages, self.sides, strict=True) if side in sides]
 
     def splits_inside_a_book(self, side: str) -> bool:
-        return bool({page.book for page in self.split(side)} & {page.book for page in self.split("train")})
+        placed = {(page.book, own) for page, own in zip(self.pages, self.sides, strict=True)}
+        return any((book, "train") in placed for book, own in placed if own == side)
 
     @cached_property
     def fingerprint(self) -> str:

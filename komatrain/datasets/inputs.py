@@ -1,6 +1,6 @@
 """The pages that `predict` and `suggest` are pointed at: images, folders, archives, PDFs or a pages file."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,16 +84,9 @@ def gather(inputs: Sequence[Path], unreadable: OnUnreadable) -> tuple[list[Page]
                     directions[folder_of(file)] = _stated_direction(file)
                 except UserError as error:
                     unreadable(error)
-    paths = {
-        folder: (
-            *folder.split("/")[:-1],
-            book_name(folder),
-        )
-        for folder in folders
-    }
-    for folder, path_parts in paths.items():
-        if list(paths.values()).count(path_parts) > 1:  # book.cbz beside book.pdf
-            paths[folder] = tuple(folder.split("/"))
+    paths = {folder: (*folder.split("/")[:-1], book_name(folder)) for folder in folders}
+    namesakes = Counter(paths.values())  # book.cbz beside book.pdf: those keep their suffixes
+    paths = {folder: tuple(folder.split("/")) if namesakes[parts] > 1 else parts for folder, parts in paths.items()}
     names, books = distinct_names(set(paths.values())), []
     for folder in sorted(folders, key=natural):
         direction = directions.get(folder) or directions.get(folder.rpartition("/")[0])

@@ -60,7 +60,9 @@ def read_predictions(path: Path, corpus: Corpus, class_map: Mapping[str, str]) -
         )
         for entry in reading.entries:
             image = next(filter(exists, entry.places), relative(entry.file, entry.image))
-            page, _ = Assembler(labels, found, None, None, True)(entry, image, stated_header(entry))
+            page, _ = Assembler(labels, found, None, None, empty_is_negative=True, keeps_scores=True)(
+                entry, image, stated_header(entry)
+            )
             folders = telling_folders(posixpath.dirname(entry.image))
             known = tuple(label for label in page.annotated if label in found) or page.annotated
             pages.append(

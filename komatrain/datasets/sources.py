@@ -1,14 +1,15 @@
 """A source of labelled pages, with its options: from the command line, or one of several in a YAML file."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from komatrain.configs.loading import parse_yaml
+from komatrain.configs.yaml_text import parse_yaml
+from komatrain.console import say
 from komatrain.datasets.licences import Licence, declared
 from komatrain.errors import UserError, nearest
 from komatrain.files import read_text
@@ -23,6 +24,7 @@ class SourceOptions(Struct, frozen=True, forbid_unknown_fields=True):
     no_images: bool = False
     direction: Direction | None = None
     licence: str | None = None
+    licence_if_unstated: str | None = None
     credit: str | None = None
     style: str | None = None
     empty: Literal["unknown", "negative"] = "unknown"
@@ -48,7 +50,14 @@ def checked_options(values: Mapping[str, object], where: str) -> SourceOptions:
     return options
 
 
-def expanded(path: Path, common: SourceOptions) -> list[SourceOptions]:
+def all_sources(paths: Sequence[Path], common: SourceOptions) -> list[SourceOptions]:
+    """One --licence for several sources is only for those that state none."""
+    shared = msgspec.structs.replace(common, licence=None, licence_if_unstated=common.licence)
+    sources = [one for path in paths for one in _expanded(path, shared)]
+    return sources if len(sources) > 1 else _expanded(paths[0], common)
+
+
+def _expanded(path: Path, common: SourceOptions) -> list[SourceOptions]:
     """The source at a path, or those that a YAML file lists under `sources`, each over the common options."""
     if not path.exists():
         raise UserError(f"{path}: no such file or folder.")
@@ -58,7 +67,9 @@ def expanded(path: Path, common: SourceOptions) -> list[SourceOptions]:
     for key in tree.keys() - {"sources"}:
         raise UserError(f"{path}: only `sources` goes at the top. Put {key!r} under a source.")
     listed = []
-    for number, own in enumerate(tree["sources"] if isinstance(tree["sources"], list) else [None], 1):
+    for number, own in enumerate(
+        tree["sources"] if isinstance(tree["sources"], list) and tree["sources"] else [None], 1
+    ):
         if not isinstance(own, dict) or "path" not in own:
             raise UserError(f"{path}: `sources` is a list, and source {number} needs a `path`.")
         own = {str(key).replace("-", "_").replace("license", "licence"): value for key, value in own.items()}
@@ -73,13 +84,16 @@ def expanded(path: Path, common: SourceOptions) -> list[SourceOptions]:
 def settled_licence(stated: Licence, options: SourceOptions) -> Licence:
     """A declaration wins, but it takes terms of the user's own to lift what a file says is non-commercial."""
     if not options.licence:
-        return stated
+        unstated = options.licence_if_unstated and stated.commercial is None
+        return declared(options.licence_if_unstated or "") if unstated else stated
     given = declared(options.licence)
     if stated.commercial is False and given.commercial and not given.id.startswith("LicenseRef-"):
         raise UserError(
             f"{options.path} states its licence as {stated}, not {given.id}. "
             "If you hold other terms for it, declare them as LicenseRef-NAME:commercial."
         )
+    if stated.commercial is not None and stated != given:
+        say(f"{options.path} states its licence as {stated}. It is recorded as you declare it: {given}.")
     return given
 
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from komatrain.configs.loading import Settings, flattened, parse_yaml, settings_of, to_yaml
+from komatrain.configs.loading import Settings, flattened, settings_of, to_yaml
 from komatrain.configs.schema import RunConfig
+from komatrain.configs.yaml_text import parse_yaml
 from komatrain.console import say
 from komatrain.datasets.corpus import Corpus
 from komatrain.errors import UserError, first_few
@@ -40,6 +41,8 @@ class Record(Struct, frozen=True):
     id: str
     corpus_fingerprint: str
     lineage: Lineage
+    start_digest: str | None = None
+    """Of the starting weights' file, which may move between attempts."""
     finished: bool = False
     summary: tuple[str, ...] = ()
     """The outcome in words, for the terminal and the model card."""
@@ -117,8 +120,10 @@ class RunFolder:
                 "Choose another `out`, or pass --overwrite."
             )
 
-    def require_same(self, config: RunConfig, corpus: Corpus) -> None:
+    def require_same(self, config: RunConfig, corpus: Corpus, start_digest: str | None) -> None:
         before = self.settings if self.config_file.exists() else {}
+        if start_digest and start_digest == self.record.start_digest:
+            before.pop("model.weights", None)
         changes = [
             f"{name}: {before[name]} -> {value}"
             for name, value in settings_of(config).items()

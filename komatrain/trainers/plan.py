@@ -19,6 +19,8 @@ from komatrain.runs.lineage import Lineage
 
 STAND_IN_SHARE = 0.4
 """How much of training is generated pages, when they stand in for an old corpus that is gone."""
+STARTER_SHARE = 0.15
+"""The same for weights that knew only generated pages. It keeps their other styles, and their sound effects."""
 
 
 @dataclass(frozen=True)
@@ -98,14 +100,16 @@ def make_plan(config: DetectorConfig, given: Corpus, start: DetectorInfo | None)
             page.labelled(main) for page in corpus.split("val")[len(given.split("val")) :]
         ):
             caveats.append("No validation page of the old style is left, so forgetting wasn't measured.")
-    elif continues and saw_real_pages:
-        generated = max(generated, STAND_IN_SHARE) if config.train.replay else generated
-        caveats.append(
-            "The pages that the starting weights learnt from aren't in this run, so forgetting wasn't measured."
-        )
+    elif continues:
+        stand_in = STAND_IN_SHARE if saw_real_pages else STARTER_SHARE
+        generated = max(generated, stand_in * config.train.replay)
+        if saw_real_pages:
+            caveats.append("The starting weights' own pages aren't in this run, so forgetting wasn't measured.")
     train, val = ([page for page in corpus.split(side) if main in page.annotated] for side in ("train", "val"))
     if given.splits_inside_a_book("val"):
         caveats.append("Validation pages come from a book that also trained: expect less on other books.")
+    if start and (seen := len(set(start.lineage.pages) & {identity(page) for page in val})):
+        caveats.append(f"The starting weights trained on {seen} of the validation pages, so the figure flatters them.")
     taught = {label for page in train for label in page.annotated if page.labelled(label)} | set(
         start.labels if start else ()
     )

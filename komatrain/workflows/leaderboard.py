@@ -9,7 +9,7 @@ import msgspec
 import yaml
 from optuna.trial import FrozenTrial, TrialState
 
-from komatrain.configs.loading import parse_yaml
+from komatrain.configs.yaml_text import parse_yaml
 from komatrain.datasets.corpus import Corpus
 from komatrain.errors import UserError
 from komatrain.evaluation.results import CandidateResult, LabelResult

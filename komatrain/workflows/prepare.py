@@ -4,14 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from komatrain.console import say
 from komatrain.datasets.binding import bind
 from komatrain.datasets.content import with_content
 from komatrain.datasets.corpus import Corpus, Note, Source, identity
 from komatrain.datasets.importing import Imported, import_sources
-from komatrain.datasets.sources import checked_options, expanded, first_group
+from komatrain.datasets.sources import all_sources, checked_options, first_group
 from komatrain.datasets.splits import SIDES, as_entries, default_sides, named_sides
 from komatrain.errors import UserError
 from komatrain.files import PathLike, as_list, refuse_existing
@@ -43,11 +41,10 @@ def prepare(
     paths = [Path(source) for source in as_list(sources)]
     if (out / "pages.jsonl").resolve() in [path.resolve() for path in paths]:
         raise UserError(f"--out {out} would write over the source. Give the corpus a folder of its own.")
-    imported = import_sources([one for path in paths for one in expanded(path, common)])
+    imported = import_sources(all_sources(paths, common))
     if not mix_text_boxes:
         _require_one_convention(imported)
     pages, origins, notes = bind(imported)
-    pages = [_as_labels(page) for page in pages]
     return save_corpus(out, pages, origins, notes, val=val, test=test, series_pattern=series_pattern, seed=seed)
 
 
@@ -84,12 +81,6 @@ def save_corpus(
     if before:
         say(f"Since it was last prepared: {'; '.join(corpus.changes_since(before)) or 'no page has changed'}.")
     return corpus
-
-
-def _as_labels(page: Page) -> Page:
-    if all(region.score is None for region in page.regions):
-        return page
-    return replace(page, regions=tuple(replace(region, score=None) for region in page.regions))
 
 
 def _require_one_convention(imported: Sequence[Imported]) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+import xxhash
 from msgspec.structs import replace
 
 from komatrain.configs.loading import load_config
@@ -16,6 +17,7 @@ from komatrain.console import say
 from komatrain.datasets.corpus import Corpus
 from komatrain.errors import Stopped, UserError
 from komatrain.files import PathLike, write_csv
+from komatrain.models.locating import model_file
 from komatrain.runs.card import write_card
 from komatrain.runs.folder import FORMAT_VERSION, Record, RunFolder
 from komatrain.runs.lineage import AGPL_NOTICE, Lineage
@@ -38,7 +40,7 @@ def train_config(config: DetectorConfig | RankerConfig, *, overwrite: bool = Fal
     )
     run = RunFolder(config.out)
     if not overwrite and run.exists and run.record.finished:
-        run.require_same(config, corpus)
+        run.require_same(config, corpus, _start_digest(config))
         say(f"{run.path} has finished already.")
         return run
     with stopping_on_signals():
@@ -68,14 +70,25 @@ def check_licences(config: RunConfig, lineage: Lineage) -> None:
         lineage.require_commercial()
 
 
+def _start_digest(config: RunConfig) -> str | None:
+    path = model_file(config.model.weights) if isinstance(config, DetectorConfig) else None
+    return xxhash.xxh3_64_hexdigest(path.read_bytes()) if path else None
+
+
 def _open(run: RunFolder, config: RunConfig, given: Corpus, seen: Corpus, lineage: Lineage, overwrite: bool) -> None:
     if run.exists and not overwrite:
-        run.require_same(config, given)
+        run.require_same(config, given, _start_digest(config))
         run.describe(config, seen)
     else:
         if not overwrite:
             run.require_unused()
-        run.start(config, seen, Record(FORMAT_VERSION, config.task, uuid.uuid4().hex[:12], given.fingerprint, lineage))
+        run.start(
+            config,
+            seen,
+            Record(
+                FORMAT_VERSION, config.task, uuid.uuid4().hex[:12], given.fingerprint, lineage, _start_digest(config)
+            ),
+        )
     write_card(run)
 
 

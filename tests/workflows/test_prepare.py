@@ -176,6 +176,21 @@ def test_what_a_licence_allows(licence, commercial):
     assert licence.commercial is commercial
 
 
+def test_one_licence_for_several_sources_never_replaces_a_stated_one(tmp_path):
+    ours, theirs = export(tmp_path / "a", ["1.png"]), export(tmp_path / "b", ["1.png"])
+    put(theirs, coco(["1.png"]) | {"licenses": [{"id": 1, "name": "CC BY-NC 4.0"}]})
+    corpus = prepare([ours, theirs], tmp_path / "c", licence="LicenseRef-Ours:commercial")
+    assert [source.licence.id for source in corpus.sources] == ["LicenseRef-Ours", "CC-BY-NC-4.0"]
+    with pytest.raises(UserError, match="states its licence"):
+        prepare(theirs, tmp_path / "d", licence="MIT")
+
+
+def test_a_corpus_inside_its_source_is_not_read_as_part_of_it(tmp_path):
+    export(tmp_path / "d", ["1.png", "2.png"])
+    first, again = (prepare(tmp_path / "d", tmp_path / "d" / "corpus", overwrite=True) for _ in range(2))
+    assert first.fingerprint == again.fingerprint
+
+
 def test_a_truncated_image_is_named_and_nothing_is_written_beside_the_images(tmp_path):
     source = export(tmp_path / "d", ["1.jpg", "2.jpg"])
     before = {path: path.read_bytes() for path in (tmp_path / "d").iterdir()}

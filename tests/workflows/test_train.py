@@ -110,6 +110,13 @@ def test_a_finished_run_is_left_alone_and_a_different_one_is_refused(tiny, corpu
         tiny(out="other")
 
 
+def test_the_starting_weights_may_move_but_not_change(tiny, text_run, tmp_path):
+    first = tiny(f"model.weights={text_run.best}").record
+    assert tiny(f"model.weights={shutil.copy(text_run.best, tmp_path / 'moved.pt')}").record == first
+    with pytest.raises(UserError, match=r"model\.weights"):
+        tiny("model.weights=text")
+
+
 def test_bad_data_is_refused_before_any_work(tiny, corpus, tmp_path):
     val = {page.name for page in corpus.split("val")}
     with pytest.raises(UserError, match=r"validation split .* has no text region"):

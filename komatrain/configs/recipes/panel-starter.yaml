@@ -3,13 +3,13 @@ base: panel
 model:
   weights: yolo11n.yaml
 train:
-  minutes: 12
+  minutes: 11
   batch: 16
   lr: 0.004
   repeats: 5000
   epoch_size: 8000
   generated: 1.0
-  generated_pages: 7000
+  generated_pages: 5000
   least_confidence: 0.4
 augment:
   stretch: 0.15

@@ -5,13 +5,14 @@ base: text
 model:
   weights: yolo11n.yaml
 train:
-  minutes: 8
+  minutes: 7
+  average_decay: 0.995
   batch: 16
   lr: 0.004
   repeats: 5000
   epoch_size: 8000
   generated: 1.0
-  generated_pages: 2500
+  generated_pages: 2000
   # Real art draws more faint boxes than generated art does, and below this they break the crop budget.
   least_confidence: 0.35
 augment:

@@ -4,6 +4,7 @@ model:
   weights: text
   size: 896
   iou: 0.5
+  first_reach: 3
 train:
   epochs: 30
   repeats: 12
@@ -14,8 +15,8 @@ train:
   weight_decay: 0.05
   warmup_steps: 30
   norm_momentum: 0.1
-  average_decay: 0.995
-  average_ramp: 300
+  average_decay: 0.98
+  average_ramp: 30
 augment:
   scale: 0.3
   stretch: 0.1

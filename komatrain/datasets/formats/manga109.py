@@ -12,6 +12,7 @@ from komatrain.datasets.images import Address
 from komatrain.datasets.listing import Listing, book_name, folder_of, inside, relative
 from komatrain.errors import UserError
 from komatrain.pages import Box, clip
+from komatrain.parallel import threaded_map
 
 CREDIT = (
     "Manga109: Matsui et al., Multimedia Tools and Applications 76(20), 2017; "
@@ -28,10 +29,10 @@ def recognises(file: Glance) -> bool:
 def _shapes(page: Element) -> list[Shape]:
     shapes = []
     for element in page:
-        get: Any = element.get
+        get: Any = element.get  # with bytes for names, which spares lxml encoding each one
         if label := _LABELS.get(element.tag):
             shapes.append(
-                Shape(label, (float(get("xmin")), float(get("ymin")), float(get("xmax")), float(get("ymax"))))
+                Shape(label, (float(get(b"xmin")), float(get(b"ymin")), float(get(b"xmax")), float(get(b"ymax"))))
             )
         elif element.tag == "onomatopoeia":
             points = sum(str(name).startswith("x") for name in element.attrib)
@@ -41,8 +42,12 @@ def _shapes(page: Element) -> list[Shape]:
     return shapes
 
 
-def _book(file: Address) -> list[Entry]:
-    root = xml_of(file)
+def _parsed(file: Address) -> tuple[Element, bytes]:
+    with blaming(file):
+        return xml_of(file), xxhash.xxh3_64_digest(file.read_bytes())
+
+
+def _book(file: Address, root: Element) -> list[Entry]:
     title, pages = str(root.attrib["title"]), root.findall("pages/page")
     sizes = [(int(page.attrib["width"]), int(page.attrib["height"])) for page in pages]
     usual = next((size for size, _ in Counter(sizes).most_common() if all(size)), None)  # some COO pages state 0
@@ -64,10 +69,11 @@ def is_coo(reading: Reading) -> bool:
 
 def _set(files: Sequence[Address]) -> Reading:
     entries, digest = [], xxhash.xxh3_64()
-    for file in files:
+    # lxml lets go of the interpreter while it parses, so one thread ahead hides that time.
+    for file, (root, own_digest) in zip(files, threaded_map(_parsed, files, threads=1), strict=True):
         with blaming(file):
-            entries += _book(file)
-        digest.update(file.read_bytes())
+            entries += _book(file, root)
+        digest.update(own_digest)
     folder = book_name(folder_of(files[0]))
     sounds = "COO" in folder.upper().replace("_", " ").split() or any(
         s.name == "sfx" for e in entries for s in e.shapes[:1]

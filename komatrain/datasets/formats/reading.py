@@ -150,7 +150,13 @@ def json_of(file: Address, kind: type[T]) -> T:
 
 def xml_of(file: Address) -> Element:
     parser = etree.XMLParser(
-        resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True, huge_tree=True
+        resolve_entities=False,
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
+        remove_blank_text=True,
+        collect_ids=False,
+        huge_tree=True,
     )
     root = etree.fromstring(file.read_bytes(), parser)
     declared: Any = root.getroottree().docinfo.internalDTD

@@ -24,7 +24,7 @@ from komatrain.datasets.formats import (
 from komatrain.datasets.formats.reading import Glance, Reader, blaming, xml_of
 from komatrain.datasets.formats.writing import Writer
 from komatrain.datasets.images import Address
-from komatrain.datasets.listing import Listing
+from komatrain.datasets.listing import Listing, exists, relative
 from komatrain.errors import UserError, require_choice
 from komatrain.files import decode_text
 
@@ -97,6 +97,14 @@ def detect(listing: Listing, wanted: str | None = None) -> tuple[str, Sequence[A
             glance = glance_at(file)
             if name := next((name for name, known in FORMATS.items() if known.recognises(glance)), None):
                 found.setdefault(name, []).append(file)
+    # A corpus or a run that was written into the source's folder isn't part of the source.
+    nested = [
+        file
+        for file in found.get("pages", [])
+        if "/" in listing.inner_path(file) and exists(relative(file, "corpus.json"))
+    ]
+    if len(nested) < sum(map(len, found.values())):
+        found = {name: own for name, files in found.items() if (own := [file for file in files if file not in nested])}
     if len(found) > 1 and all(file.file_name == "classes.txt" for file in found.get("yolo", [])) and wanted != "yolo":
         found.pop("yolo", None)  # labelImg writes one whatever format it saves
     if wanted:

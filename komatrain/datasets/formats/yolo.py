@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from komatrain.configs.loading import parse_yaml
+from komatrain.configs.yaml_text import parse_yaml
 from komatrain.console import say, track
 from komatrain.datasets.formats.reading import Entry, Glance, Reading, Shape, blaming, box_around, text_of
 from komatrain.datasets.images import Address, encode, load_page
