@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
+import imagesize
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
@@ -100,7 +101,12 @@ def _orientation(image: Image.Image) -> int:
     return int(image.getexif().get(ExifTags.Base.Orientation) or 1)
 
 
-def read_header(address: Address) -> Header:
+def read_header(address: Address, expected: tuple[float, float] | None = None) -> Header:
+    """A JPEG whose upright size is the one `expected` needs no orientation, which spares Pillow's slow parse."""
+    is_jpeg = address.member is None and address.path.endswith(".jpg")
+    if expected and is_jpeg and (size := imagesize.get(address.path)) == expected:
+        _check_size(address, *size)
+        return Header(*size)
     if isinstance(address.member, int):
         from komatrain.datasets import pdf
 

@@ -112,7 +112,7 @@ def import_source(opened: Opened) -> Iterator[Imported]:
         )
         drafts = []
         for entry, image in zip(reading.entries, found, strict=False):
-            page, notes = assemble(entry, image, read_header(image) if image else stated_header(entry))
+            page, notes = assemble(entry, image, read_header(image, entry.size) if image else stated_header(entry))
             *above, book = _book_of(entry, image, images, options)
             drafts.append(
                 Draft(

@@ -77,7 +77,8 @@ def _own_ranks(config: DetectorConfig) -> Iterator[None]:
     ):
         recipe = Path(folder) / "recipe.yaml"
         recipe.write_text(to_yaml(config), encoding="utf-8")
-        command = [sys.executable, "-m", "komatrain", "train", str(recipe)]
+        # Only rank 0 acts on --overwrite. It keeps the others from judging the folder for themselves, and leaving.
+        command = [sys.executable, "-m", "komatrain", "train", str(recipe), "--overwrite"]
         others = [
             subprocess.Popen(
                 command, env=os.environ | {"RANK": str(n), "LOCAL_RANK": str(n)}, stdout=subprocess.DEVNULL

@@ -1,6 +1,7 @@
 """Runs that are interrupted, damaged, contended for, or spread over processes."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -150,7 +151,8 @@ def test_two_processes_score_and_update_as_one_does(corpus, tmp_path):
     ]
     one_step += ["train.optimizer=SGD", "train.finetune_lr=0.01", "train.warmup_steps=0"]
     alone = train("text", settings(corpus, tmp_path / "one", *one_step))
-    result = cli("train", "text", *settings(corpus, tmp_path / "two", *one_step, "trainer.devices=2"))
+    shutil.copytree(alone.path, tmp_path / "two")  # a finished run, which every rank must agree to replace
+    result = cli("train", "text", *settings(corpus, tmp_path / "two", *one_step, "trainer.devices=2"), "--overwrite")
     assert result.returncode == 0, result.stderr
     shared = RunFolder(tmp_path / "two")
     assert (

@@ -198,15 +198,16 @@ def test_one_torn_file_among_many_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
-def test_boxes_labelled_before_exif_rotation_are_turned_with_the_pixels(tmp_path, orientation):
+@pytest.mark.parametrize("name", ["1.png", "1.jpg"])
+def test_boxes_labelled_before_exif_rotation_are_turned_with_the_pixels(tmp_path, orientation, name):
     from komatrain.datasets.images import load_page
 
     stored, exif = Image.new("L", (200, 300), 255), Image.Exif()
     stored.paste(0, (10, 10, 60, 90))
     exif[274] = orientation
-    stored.save(tmp_path / "1.png", exif=exif)
-    (page,) = prepare(put(tmp_path / "a.json", coco(["1.png"])), tmp_path / "c").pages
-    assert Image.fromarray(255 - load_page(page)).getbbox() == boxes(page)[0]
+    stored.save(tmp_path / name, exif=exif)
+    (page,) = prepare(put(tmp_path / "a.json", coco([name])), tmp_path / "c").pages
+    assert Image.fromarray(load_page(page) < 128).getbbox() == boxes(page)[0]
 
 
 def test_boxes_scale_to_an_image_of_the_same_shape_and_no_other(tmp_path):
