@@ -33,7 +33,8 @@ def test_the_runs_open_score_and_resume(v1):
     assert run.record.finished and Corpus.load(run.corpus).fingerprint == run.record.corpus_fingerprint
     panel, order = evaluate(["panel", "order"], "corpus")
     assert panel.panel.ready == pytest.approx(max(row["val/ready"] for row in run.results()), abs=0.15)
-    assert panel.panel.operating_point == load_detector("panel").info.points["panel"] and order.order.exact == 1
+    assert panel.panel.operating_point == load_detector("panel").info.points["panel"]
+    assert (order.order.wrong, order.order.pairwise) == (1, 45 / 46)
     assert train(run.config_file).record.id == run.record.id
     assert train("unfinished/config.yaml").results()[-1]["epoch"] == 2
 

@@ -111,7 +111,7 @@ def fit_detector(
         callbacks: list[pl.Callback] = [averaging, selection, Checkpoints(run, state)]
         if first:
             say(
-                f"Training on {ranks.count} x {hardware}, {cores()} cores: {len(plan.train)} pages, "
+                f"Training on {ranks.count} x {hardware}, threads: {cores()}. {len(plan.train)} pages, "
                 f"and {len(plan.val)} to validate."
             )
             callbacks += [ShowProgress(state), *([WandbTracking(config, selection)] if config.wandb.project else [])]

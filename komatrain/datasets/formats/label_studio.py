@@ -29,6 +29,7 @@ from komatrain.files import write_json
 from komatrain.pages import Box, Direction, Page
 
 BY_MODEL, BY_PEOPLE = "komatrain machine-made", "komatrain labels"
+_MEASURES = ("x", "y", "width", "height", "radiusX", "radiusY", "rotation")
 LABEL_CONFIG = """<View>
   <Image name="image" value="$image" zoom="true"/>
   <RectangleLabels name="label" toName="image">
@@ -85,12 +86,14 @@ def _image_name(data: dict[str, Any]) -> str:
 
 
 def _box(result: _Result, width: float, height: float) -> Box | None:
-    value, across, down = result.value, width / 100, height / 100
-    if "points" in value:
-        return box_around(
-            [number * unit for point in value["points"] for number, unit in zip(point, (across, down), strict=True)]
-        )
-    degrees = value.get("rotation") or 0
+    across, down = width / 100, height / 100
+    if "points" in result.value:
+        points = msgspec.convert(result.value["points"], list[tuple[float, float]], strict=False)
+        return box_around([number for x, y in points for number in (x * across, y * down)])
+    value = msgspec.convert(
+        {name: result.value[name] for name in _MEASURES if name in result.value}, dict[str, float], strict=False
+    )
+    degrees = value.get("rotation", 0)
     if "radiusX" in value:
         return turned_box(
             value["x"] * across, value["y"] * down, value["radiusX"] * across, value["radiusY"] * down, degrees, True
@@ -118,7 +121,7 @@ def _fill(entry: Entry, results: Sequence[_Result]) -> None:
             entry.not_boxes += 1
             continue
         entry.fractions = entry.size is None
-        names = [name for part in parts if part.type.endswith("labels") for name in part.value.get(part.type, [])]
+        names = [name for part in parts for key, own in part.value.items() if key.endswith("labels") for name in own]
         orders = [
             part.value.get("number", (part.value.get("text") or [None])[0])
             for part in parts
