@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 from benchmarks.setting import MANGA, Bench, main
 from komatrain.cli import printing
 from komatrain.datasets.corpus import Corpus
-from komatrain.datasets.images import Address, encode, load_image, load_page
+from komatrain.datasets.images import Address, encode, load_image, load_page, resized
 from komatrain.datasets.spreads import has_gutter
 from komatrain.files import write_file
 from komatrain.geometry import as_box
@@ -111,9 +111,14 @@ def spreads(bench: Bench) -> dict[str, str]:
         for book in bench.books(*MANGA, "Craphound")
         for page in read_pages(book)
     ]
+
+    def split(pictures: list, size: int) -> int:
+        return sum(has_gutter(resized(one, round(size * one.shape[1] / len(one)), size)) for one in pictures)
+
     return {
-        name: f"{sum(map(has_gutter, own))} of {len(own)}"
+        f"{name}, at {size} px": f"{split(own, size)} of {len(own)}"
         for name, own in (("spreads found", joined), ("wide pages taken for one", wide))
+        for size in (384, 896)
     }
 
 

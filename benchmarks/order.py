@@ -12,7 +12,7 @@ from komatrain.configs.loading import load_config
 from komatrain.datasets.corpus import Corpus
 from komatrain.datasets.generated.layouts import KINDS
 from komatrain.datasets.generated.order_pages import layout_pages
-from komatrain.evaluation.order import ordered_boxes
+from komatrain.evaluation.order import layouts_of, ordered_boxes
 from komatrain.inference.ordering import panel_attempts, text_attempts
 from komatrain.models.loading import load_ranker
 from komatrain.pages import write_pages
@@ -49,8 +49,12 @@ def dense(bench: Bench) -> dict[str, object]:
         extra = list(layout_pages(options.generated_pages, 0, [kind for kind in KINDS if kind != "dense"]))
         pairs = pairs_of([*real, *extra], options, 0)
         attempts[recipe] = attempts_by(fit(pairs, pairs.page >= 0, options, 0), options.features, unseen)
-    return {"pages": len(unseen)} | {
-        name: round(float(np.mean([one.exact for one in own])), 4) for name, own in attempts.items()
+    slanted = np.array(["overlapping panels" in layouts_of(page) for page in unseen])
+    groups = {"all": slanted | True, "boxes apart": ~slanted, "boxes overlap": slanted}
+    exact = {name: np.array([one.exact for one in own]) for name, own in attempts.items()}
+    return {
+        f"{group} ({own.sum()} pages)": {name: round(float(right[own].mean()), 4) for name, right in exact.items()}
+        for group, own in groups.items()
     }
 
 

@@ -19,17 +19,21 @@ def could_be_spread(width: int, height: int) -> bool:
 
 
 def has_gutter(pixels: Array) -> bool:
-    """Whether the picture breaks off at its middle on most rows: at a margin of bare paper, or at a hard seam."""
+    """Whether the picture breaks off at its middle: its lines don't run across, or a wide margin lies there."""
     if not could_be_spread(*pixels.shape[1::-1]):
         return False
-    grey = resized(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), 440, 160).astype(np.int16)
-    steps = abs(np.diff(grey, axis=1))
-    seam = steps[:, 218:221].max(axis=1) > np.maximum(
-        24, 1.5 * np.maximum(steps[:, 216:218].max(axis=1), steps[:, 221:223].max(axis=1))
+    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    half = max(1, (grey.shape[1] - 1) // 2)  # the very middle may blend the two pages
+    left, right = (
+        np.diff(resized(side, 220, 226).astype(np.float32), axis=0)[3:-3]  # less the scan's own top and bottom edges
+        for side in (grey[:, :half], grey[:, -half:])
     )
-    paper = np.median(grey[:, 212:228])
-    bare = [(abs(grey[:, side] - paper) < 24).all(axis=1) for side in (slice(212, 219), slice(221, 228))]
-    return bool(np.mean(seam | bare[0] | bare[1]) > 0.6)
+    edges = (abs(np.hstack([left[:, -14:], right[:, :14]])) > 24).sum(axis=0)
+    if edges[13:15].sum() < 2:
+        # A gutter between two panels is bare too, but narrower than two pages' margins.
+        return bool((edges < 2).sum() >= 15)
+    ends, starts = left[:, -1], right[:, 0]
+    return bool(ends @ starts < 0.3 * max(ends @ ends, starts @ starts))
 
 
 def crosses(region: Region, gutter: float, share: float = 0.0) -> bool:

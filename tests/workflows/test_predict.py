@@ -60,8 +60,9 @@ def test_a_region_over_any_seam_of_a_strip_comes_out_once_and_whole(seed):
 
 
 def test_a_region_over_a_spreads_gutter_comes_out_once_and_whole():
+    bleeding = [(20, top, 223, top + 20) for top in range(130, 290, 30)]
     pixels = assert_found_once_and_whole(
-        (448, 320), [(20, 10, 430, 80), (210, 90, 240, 120), (20, 130, 200, 310), (250, 130, 430, 310)]
+        (448, 320), [(20, 10, 430, 80), (210, 90, 240, 120), *bleeding, (250, 130, 430, 310)]
     )
     assert has_gutter(pixels)
 
