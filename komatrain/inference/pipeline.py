@@ -34,12 +34,12 @@ class Pipeline:
 
     def __call__(self, page: Page, may_split: bool) -> list[Page]:
         """The page with its regions; or two, with one number, if it is a spread and `may_split`."""
-        is_spread = False
+        is_spread = may_split
         for network in self.detectors:
             info = network.info
             points = {label: info.points.get(label) or untuned(label) for label in info.labels}
             pixels = working_pixels(page, info.size)
-            is_spread = is_spread or (may_split and has_gutter(pixels))
+            is_spread = is_spread and has_gutter(pixels)
             (found,) = detect_pixels(network, [(page, pixels)])
             others = [region for region in page.regions if region.label not in points]
             own = [region for label, point in points.items() for region in as_regions(label, found[label], point, page)]
