@@ -42,7 +42,8 @@ def test_the_readmes_commands(corpus, tmp_path):
     shutil.move(
         shutil.make_archive(tmp_path / "book", "zip", tmp_path / "scans" / corpus.pages[0].book), tmp_path / "book.cbz"
     )
-    commands = re.findall(r"^komatrain (?!demo)(.*?)(?: +#.*)?$", PAGES[0].read_text(encoding="utf-8"), re.MULTILINE)
+    blocks = re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL)
+    commands = re.findall(r"^komatrain (?!demo)(.*)$", "".join(blocks), re.MULTILINE)
     assert {command.split()[0] for command in commands} >= {"predict", "prepare", "train", "evaluate", "export"}
     for command in commands:
         result = cli(*shlex.split(re.sub(r"train\.minutes=\d+", "train.minutes=0.02", command)), cwd=tmp_path)

@@ -15,7 +15,6 @@ def test_the_interval_covers_the_truth_about_95_times_in_100(books):
         ready = rng.random(len(book)) < rng.beta(17, 3, books)[book]
         low, high = Resampler.over([str(n) for n in range(books)], book, trial).interval(ready)
         covered.append(low <= 0.85 <= high)
-    print(f"{books} books: {np.mean(covered):.3f}")
     assert 0.92 <= np.mean(covered) <= 0.98
 
 
