@@ -1,6 +1,7 @@
 """The processes of one training run: started by `srun` or `torchrun`, or here."""
 
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,6 @@ from typing import Any, TypeVar
 from unittest import mock
 
 import torch
-from lightning_fabric.plugins.environments.lightning import find_free_network_port
 from pytorch_lightning.plugins.environments import (
     ClusterEnvironment,
     LightningEnvironment,
@@ -65,12 +65,22 @@ def _launcher() -> ClusterEnvironment | None:
 def _own_ranks(config: DetectorConfig) -> Iterator[None]:
     """This process becomes rank 0, and starts the others on the resolved config."""
     count = config.trainer.devices
+    # Left to itself, torch listens on every address, and takes pickles from whoever connects.
+    listener = socket.create_server(("127.0.0.1", 0))
+    port = listener.getsockname()[1]
+    store = torch.distributed.TCPStore(
+        "127.0.0.1", port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
+    )
     shared = {
         "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(find_free_network_port()),
+        "MASTER_PORT": str(store.port),
         "WORLD_SIZE": str(count),
         "GROUP_RANK": "0",
+        "TORCHELASTIC_USE_AGENT_STORE": "True",
+        "TORCHELASTIC_RESTART_COUNT": "0",
     }
+    if loopback := {"linux": "lo", "darwin": "lo0"}.get(sys.platform):
+        shared |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.dict(os.environ, shared, RANK="0", LOCAL_RANK="0", LOCAL_WORLD_SIZE=str(count)),

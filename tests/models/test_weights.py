@@ -9,6 +9,7 @@ import torch
 from komatrain.errors import UserError
 from komatrain.models import weights
 from komatrain.models.hardware import REFERENCE, Hardware, verified
+from komatrain.models.torch_network import Decoded
 from komatrain.models.upstream import DetectionModel
 from komatrain.workflows.train import train
 from tests.support import TINY, python
@@ -50,6 +51,12 @@ def test_a_failed_download_names_the_key_and_trains_nothing(releases, corpus, tm
     with pytest.raises(UserError, match=r"model\.weights=yolo11s\.pt couldn't be downloaded"):
         train("text-v0", [f"data={corpus.folder}", f"out={tmp_path / 'run'}"])
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("reach", "strides"), [(None, 15), (3, 6.2)])
+def test_how_wide_a_fresh_heads_first_boxes_are(reach, strides):
+    boxes = Decoded(weights.build_model("yolo11n.yaml", None, ("panel",), reach))(torch.rand(1, 3, 64, 64))
+    assert boxes[0, 2, 0] / 8 == pytest.approx(strides, rel=0.15)
 
 
 class Foreign:

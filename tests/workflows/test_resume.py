@@ -9,6 +9,7 @@ import sys
 import time
 from random import Random
 
+import psutil
 import pytest
 import torch
 
@@ -170,6 +171,15 @@ def test_two_processes_score_and_update_as_one_does(corpus, tmp_path):
         for run in (alone, shared)
     )
     assert ours.norm() > 1e-4 and (ours - theirs).norm() < 0.002 * ours.norm()
+
+
+def test_ranks_on_one_machine_listen_on_loopback_alone(corpus, tmp_path):
+    with start(settings(corpus, tmp_path / "run", "train.epochs=9999", "trainer.devices=2")) as process:
+        ranks = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
+        listening = {own.laddr.ip for rank in ranks for own in rank.net_connections() if own.status == "LISTEN"}
+        process.terminate()
+        process.stderr.read()
+    assert listening == {"127.0.0.1"} and not any(rank.is_running() for rank in ranks)
 
 
 def test_under_torchrun_a_rank_may_have_no_validation_page(corpus, tmp_path):
