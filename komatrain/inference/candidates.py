@@ -39,6 +39,11 @@ class Candidate:
     network: Network | None = None
     ranker: Ranker | None = None
 
+    def has_crops(self, label: Label) -> bool:
+        """For a label of which it found nothing, whether its other predictions have them."""
+        regions = [region for line in self.lines.values() for region in line.regions]
+        return any(region.crop for region in [region for region in regions if region.label == label] or regions)
+
     def run_on(self, pages: Sequence[Page]) -> None:
         if self.lines or not self.labels:
             return

@@ -79,9 +79,7 @@ def _entrant(candidate: Candidate, corpus: Corpus, split: str, truth: Truth, ask
         )
     elif stored and not asked.tune:
         point, tuned_here = stored, not set(candidate.tuned_on).isdisjoint(map(identity, pages))
-    elif (
-        asked.tune or (asked.merge_fragments and label == "text") or not any(r.crop for regions in own for r in regions)
-    ):
+    elif asked.tune or (asked.merge_fragments and label == "text") or not candidate.has_crops(label):
         point, tuned_here = _searched(candidate, corpus, label), split == "val"
     if point:
         crops = [point.crops(one, page.bounds) for one, page in zip(found, pages, strict=True)]

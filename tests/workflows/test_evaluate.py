@@ -71,6 +71,14 @@ def test_own_crops_are_scored_as_they_are_and_spraying_never_leads(books, tmp_pa
     assert evaluate(tmp_path / "b.jsonl", books.folder, pad="uniform:0")[0].text.ready == 0
 
 
+def test_a_file_of_crops_needs_no_search_for_a_label_that_it_never_found(corpus, tmp_path):
+    pages = [
+        replace(p, regions=tuple(replace(r, crop=r.box) for r in p.labelled("text"))) for p in corpus.split("test")
+    ]
+    (result,) = evaluate(saved(tmp_path / "p.jsonl", pages), corpus.folder, split="test")
+    assert (result.panel.ready, result.panel.operating_point) == (0, None)
+
+
 def test_a_point_is_searched_on_validation_pages_only(tmp_path):
     pages = [page(*BOXES, book=book) for book in "abc"]
     corpus = prepare(saved(tmp_path / "l.jsonl", pages), tmp_path / "c", val=["b"], test=["c"])
