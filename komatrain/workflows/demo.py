@@ -17,7 +17,7 @@ def demo(out: PathLike = "demo", *, minutes: float = 1.5, overwrite: bool = Fals
     """Generate books, train all three models, score them on an unseen book, and draw one of its pages."""
     out = Path(out)
     refuse_existing(out, overwrite)
-    corpus = generate(out / "corpus", books=9, pages=10, val_books=2, test_books=1, overwrite=overwrite)
+    corpus = generate(out / "corpus", books=20, pages=6, val_books=7, test_books=1, overwrite=overwrite)
     runs = []
     for recipe in ("text", "panel", "order"):
         say(f"\nTraining {recipe}")
