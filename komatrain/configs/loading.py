@@ -114,7 +114,7 @@ def config_from(settings: Settings) -> DetectorConfig | RankerConfig:
             raise UserError(f"{name} can't be {side}: it must be a multiple of 32, such as {round(side / 32) * 32}.")
     if config.train.epochs is None and config.train.minutes is None:
         raise UserError("Set train.epochs or train.minutes.")
-    ranks = config.trainer.devices * config.trainer.num_nodes
+    ranks = config.trainer.ranks
     if config.train.batch % ranks:
         raise UserError(
             f"train.batch={config.train.batch} is shared by {ranks} devices, so it must be a multiple of {ranks}."

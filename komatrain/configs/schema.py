@@ -92,6 +92,10 @@ class TrainerConfig:
     device_batch: int | None = key(None, "The most samples on one device at once. Lower it to save memory.", low=1)
     workers: int | None = key(None, "Loader processes per device. By default none on a CPU, up to 12 on a GPU.", low=0)
 
+    @property
+    def ranks(self) -> int:
+        return self.devices * self.num_nodes
+
 
 @dataclass
 class CacheConfig:

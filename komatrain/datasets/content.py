@@ -8,7 +8,7 @@ import xxhash
 from msgspec.structs import replace
 
 from komatrain.console import track
-from komatrain.datasets.images import Address, address_of, is_blank, load_image, resized, window_of
+from komatrain.datasets.images import Address, address_of, as_grey, is_blank, load_image, resized, window_of
 from komatrain.geometry import Array
 from komatrain.pages import Content, Page
 from komatrain.parallel import threaded_map
@@ -20,7 +20,7 @@ NEAR_BITS = 40
 def sketch(pixels: Array) -> str | None:
     if is_blank(pixels):
         return None
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    grey = as_grey(pixels)
     coarse = cv2.dct(resized(grey, 64, 64).astype(np.float32))[:16, :16]
     return np.packbits(coarse > np.median(coarse)).tobytes().hex()
 

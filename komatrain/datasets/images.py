@@ -158,6 +158,10 @@ def as_rgb(pixels: Array) -> Array:
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels
 
 
+def as_grey(pixels: Array) -> Array:
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+
 def window_of(page: Page, pixels: Array) -> Array:
     """The page's part of its image, which may have been decoded at a smaller scale."""
     height, width = pixels.shape[:2]

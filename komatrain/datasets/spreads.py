@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-import cv2
 import numpy as np
 from msgspec.structs import replace
 
-from komatrain.datasets.images import resized
+from komatrain.datasets.images import as_grey, resized
 from komatrain.datasets.scaling import LANDSCAPE, STRIP_ASPECT
 from komatrain.geometry import Array
 from komatrain.pages import Direction, Label, Page, Region, clip
@@ -22,7 +21,7 @@ def has_gutter(pixels: Array) -> bool:
     """Whether the picture breaks off at its middle: its lines don't run across, or a wide margin lies there."""
     if not could_be_spread(*pixels.shape[1::-1]):
         return False
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    grey = as_grey(pixels)
     half = max(1, (grey.shape[1] - 1) // 2)  # the very middle may blend the two pages
     left, right = (
         np.diff(resized(side, 220, 226).astype(np.float32), axis=0)[3:-3]  # less the scan's own top and bottom edges

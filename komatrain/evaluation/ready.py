@@ -48,6 +48,11 @@ class Truth:
         self.areas = area(self.boxes)
         self.windows = as_boxes(page.bounds for page in pages)
 
+    @classmethod
+    def where_annotated(cls, pages: Sequence[Page], label: Label) -> "Truth":
+        """A page on which the label is unknown isn't scored on it."""
+        return cls([page for page in pages if label in page.annotated], label)
+
     def __len__(self) -> int:
         return len(self.boxes)
 

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from komatrain.datasets.images import as_grey
 from komatrain.datasets.scaling import working_pixels
 from komatrain.evaluation.operating_point import Scored
 from komatrain.geometry import Array, area, hull, overlap, short_side
@@ -21,7 +22,7 @@ def _components(ink: Array) -> Array:
 
 def classical(page: Page) -> Found:
     pixels = working_pixels(page, SIZE)
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    grey = as_grey(pixels)
     _, ink = cv2.threshold(grey, 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)
     blots = _components(ink)
     panels = blots[(area(blots) > 0.015 * SIZE**2 / 1.41) & (short_side(blots) > 0.05 * SIZE)]

@@ -41,7 +41,7 @@ class Batches(Dataset[TensorBatch]):
 
 def parts_per_batch(config: DetectorConfig) -> int:
     """Into how many passes a device's share of a batch is cut, to keep to `trainer.device_batch`."""
-    share = config.train.batch // (config.trainer.devices * config.trainer.num_nodes)
+    share = config.train.batch // (config.trainer.ranks)
     return next(
         parts
         for parts in range(1, share + 1)
@@ -52,7 +52,7 @@ def parts_per_batch(config: DetectorConfig) -> int:
 class Draws(Sampler[Draw]):
     def __init__(self, config: DetectorConfig, order: DrawOrder, state: RunState, rank: int) -> None:
         self.config, self.order, self.state, self.rank = config, order, state, rank
-        self.ranks, self.parts = config.trainer.devices * config.trainer.num_nodes, parts_per_batch(config)
+        self.ranks, self.parts = config.trainer.ranks, parts_per_batch(config)
 
     def __len__(self) -> int:
         return self.order.updates * self.config.train.accumulate * self.parts

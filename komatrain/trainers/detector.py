@@ -53,7 +53,7 @@ def _explaining_failures(config: DetectorConfig) -> Iterator[None]:
             words in str(error) for words in ("out of memory", "can't allocate memory")
         ):
             raise
-        share = config.train.batch // (config.trainer.devices * config.trainer.num_nodes * parts_per_batch(config))
+        share = config.train.batch // (config.trainer.ranks * parts_per_batch(config))
         mend = (
             f"Run the same command with trainer.device_batch={share // 2}"
             if share > 1

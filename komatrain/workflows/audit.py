@@ -62,7 +62,7 @@ def audit(data: PathLike, *, model: PathLike | None = None) -> Audit:
     findings, regions = list(corpus.notes), {}
     ceilings: dict[str, dict[str, float]] = {}
     for label in LABELS:
-        truth = Truth([page for page in corpus.pages if label in page.annotated], label)
+        truth = Truth.where_annotated(corpus.pages, label)
         if not len(truth):
             continue
         regions[str(label)] = len(truth)

@@ -48,12 +48,8 @@ def _padding(text: str) -> tuple[Policy, float]:
     raise UserError(f"--pad {text} needs a cap of 0 or more after the colon, such as {policy}:0.3.")
 
 
-def _truth(corpus: Corpus, split: str, label: Label) -> Truth:
-    return Truth([page for page in corpus.split(split) if label in page.annotated], label)
-
-
 def _searched(candidate: Candidate, corpus: Corpus, label: Label) -> OperatingPoint:
-    truth = _truth(corpus, "val", label)
+    truth = Truth.where_annotated(corpus.split("val"), label)
     if label == "sfx" and not len(truth):
         return untuned(label)
     candidate.run_on(truth.pages)
@@ -148,7 +144,7 @@ class Contest:
             load_candidate(str(name), self.corpus, class_map or {}, asked.merge_fragments)
             for name in as_list(candidates)
         ]
-        truths = {label: truth for label in LABELS if len(truth := _truth(self.corpus, split, label))}
+        truths = {label: truth for label in LABELS if len(truth := Truth.where_annotated(self.pages, label))}
         self.entrants: dict[Label, dict[int, Entrant]] = {label: {} for label in truths}
         for number, candidate in enumerate(self.candidates):
             candidate.run_on(self.pages)

@@ -107,7 +107,7 @@ def export(
     with folder.locked():
         reference, corpus = load_detector(source), Corpus.load(data or folder.corpus)
         info, label = reference.info, reference.info.labels[0]
-        truth = Truth([page for page in corpus.split("val") if label in page.annotated], label)
+        truth = Truth.where_annotated(corpus.split("val"), label)
         if not len(truth):
             raise UserError(f"{corpus.folder} has no validation {label} to check the export on. Give another --data.")
         pages = [page for page in corpus.split("train") if page.image] or list(truth.pages)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
@@ -131,4 +132,4 @@ class Slurm:
         """Its place in the queue is worth keeping: the next run of the sweep adopts it."""
 
 
-LAUNCHERS: dict[str, type[Local | Slurm]] = {"local": Local, "slurm": Slurm}
+LAUNCHERS: dict[str, Callable[[SweepConfig, DetectorConfig], Launcher]] = {"local": Local, "slurm": Slurm}
