@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from benchmarks.setting import KOMATRAIN, MANGA, Bench, Timing, main, timed
 from komatrain.datasets.corpus import Corpus
-from komatrain.datasets.generated.drawing import STYLES
+from komatrain.datasets.generated.look import STYLES
 from komatrain.datasets.images import encode, load_page
 from komatrain.datasets.scaling import working_pixels
 from komatrain.evaluation.operating_point import judge_at, search
@@ -22,6 +22,7 @@ from komatrain.files import write_file, write_json
 from komatrain.inference.detection import detect
 from komatrain.models.hardware import choose_hardware
 from komatrain.models.loading import load_detector
+from komatrain.models.locating import require_model_file
 from komatrain.pages import read_pages, write_pages
 from komatrain.parallel import cores
 from komatrain.runs.folder import RunFolder
@@ -133,11 +134,8 @@ def throughput(architecture: str, size: int, bench: Bench) -> dict[str, object]:
         "seconds": 600,
         "steps": 200 if on_gpu else 5,
     }
-    steps = json.loads(
-        stock(bench, "throughput", "train", settings=settings, threads=cores() * on_gpu, **job)[1].stdout.splitlines()[
-            -1
-        ]
-    )
+    _, timing = stock(bench, "throughput", "train", settings=settings, threads=cores() * on_gpu, **job)
+    steps = json.loads(timing.stdout.splitlines()[-1])
     peer = batch / float(np.median(np.diff(steps[1:])))
     ours = (
         f"model.weights={architecture}",
@@ -149,9 +147,8 @@ def throughput(architecture: str, size: int, bench: Bench) -> dict[str, object]:
     rows = RunFolder(
         bench.train("text", "throughput", corpus, *ours, f"train.repeats={12 if on_gpu else 1}")[0]
     ).results()
-    own = (
-        batch * (rows[-1]["updates"] - rows[0]["updates"]) / (rows[-1]["seconds"] - rows[0]["seconds"])
-    )  # validation included
+    seconds = rows[-1]["seconds"] - rows[0]["seconds"]  # validation included
+    own = batch * (rows[-1]["updates"] - rows[0]["updates"]) / seconds
     return {
         "hardware": str(hardware),
         "stock": round(peer, 2),
@@ -161,10 +158,7 @@ def throughput(architecture: str, size: int, bench: Bench) -> dict[str, object]:
 
 
 def predict(bench: Bench) -> dict[str, object]:
-    corpus, weights = (
-        bench.corpus("all-manga", bench.books(*MANGA), val=MANGA),
-        Path(__file__).parent.parent / "komatrain/models/shipped/text.pt",
-    )
+    corpus, weights = bench.corpus("all-manga", bench.books(*MANGA), val=MANGA), require_model_file("text")
     images, out = [page.image for page in corpus.pages], bench.out / "predictions"
     out.mkdir(exist_ok=True)
     results: dict[str, object] = {}

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from komatrain.datasets.generated.drawing import Look, draw_page
+from komatrain.datasets.generated.drawing import draw_page
+from komatrain.datasets.generated.look import Look
 from komatrain.pages import Page, Region
 
 ROOT = Path(__file__).parent.parent

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from komatrain.console import say
 from komatrain.datasets.corpus import Corpus
-from komatrain.datasets.generated.drawing import Look, draw_page
+from komatrain.datasets.generated.drawing import draw_page
+from komatrain.datasets.generated.look import Look
 from komatrain.datasets.images import encode, resized
 from komatrain.datasets.scaling import PAGE_ASPECT, padded, working_pixels, working_scale
 from komatrain.datasets.spreads import could_be_spread

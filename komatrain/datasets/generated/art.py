@@ -4,68 +4,26 @@ None of it has to be good art. It has to have the edges, blacks and small repeat
 mistake for borders or lettering.
 """
 
-import colorsys
 import math
-from collections.abc import Sequence
 from random import Random
 
 import cv2
 import numpy as np
 
+from komatrain.datasets.generated.patterns import pattern
+from komatrain.datasets.generated.strokes import (
+    BLACK,
+    WHITE,
+    Colour,
+    Palette,
+    fill,
+    flat,
+    ring,
+    smooth_noise,
+    stencil,
+    stroke,
+)
 from komatrain.geometry import Array
-
-Colour = tuple[int, ...]
-WHITE, BLACK = (255, 255, 255), (0, 0, 0)
-
-
-class Palette:
-    """A book's colours: inks and tones, or a few hues."""
-
-    def __init__(self, rng: Random, colour: bool) -> None:
-        self.colour = colour
-        self.darkness = rng.choice([0.04, 0.1, 0.2, 0.4])
-        self.whiteness = rng.uniform(0.03, 0.2) if colour else rng.uniform(0.3, 0.7)
-        self.saturation = rng.choice([0.3, 0.55, 0.9])
-        start, spread = rng.random(), rng.choice([0.15, 1, 1])
-        self.hues = [(start + rng.random() * spread) % 1 for _ in range(5)]
-
-    def fill(self, rng: Random) -> Colour:
-        draw = rng.random()
-        if draw < self.darkness:
-            return (rng.randint(0, 35),) * 3
-        if draw > 1 - self.whiteness:
-            return WHITE
-        if not self.colour:
-            return (int(rng.triangular(60, 245, 215)),) * 3
-        return self.tint(rng, rng.uniform(0.3, 1) * self.saturation, rng.triangular(0.25, 1, 0.9))
-
-    def tint(self, rng: Random, saturation: float, value: float) -> Colour:
-        return tuple(int(255 * v) for v in colorsys.hsv_to_rgb(rng.choice(self.hues), saturation * self.colour, value))
-
-
-def flat(height: int, width: int, colour: Colour) -> Array:
-    return cv2.rectangle(np.empty((height, width, 3), dtype=np.uint8), (0, 0), (width, height), colour, -1)
-
-
-def stroke(canvas: Array, points: Array | Sequence[Array], colour: Colour, width: float, closed: bool = False) -> None:
-    """One line, or many at once."""
-    lines = [points] if isinstance(points, np.ndarray) and points.ndim == 2 else list(points)
-    fixed = [(np.asarray(line) * 8).astype(np.int32) for line in lines]
-    cv2.polylines(canvas, fixed, closed, colour, max(1, round(width)), cv2.LINE_AA, 3)
-
-
-def fill(canvas: Array, points: Array, colour: Colour) -> None:
-    cv2.fillPoly(canvas, [(points * 8).astype(np.int32)], colour, cv2.LINE_AA, 3)
-
-
-def ring(x: float, y: float, rx: float, ry: float, radii: Array | float = 1.0, count: int = 32) -> Array:
-    angles = np.linspace(0, 2 * math.pi, len(radii) if isinstance(radii, np.ndarray) else count, endpoint=False)
-    return np.stack([x + rx * radii * np.cos(angles), y + ry * radii * np.sin(angles)], axis=1)
-
-
-def smooth_noise(noise: np.random.Generator, height: int, width: int, cell: float) -> Array:
-    coarse = noise.integers(0, 256, (int(height / cell) + 2, int(width / cell) + 2), dtype=np.uint8)
-    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
 
 
 class Painter:
@@ -82,13 +40,19 @@ class Painter:
     def paint(self, plain: bool = False) -> Array:
         rng = self.rng
         scenery = [self.gradient, self.clouds, self.buildings, self.room, self.speed_lines, self.foliage, self.clutter]
-        for draw in [] if plain else rng.sample(scenery, rng.choice([0, 1, 1, 2, 2, 3])):
+        scenery += [self.contours, self.patterned, self.patterned, self.poles]
+        for draw in [] if plain else rng.sample(scenery, rng.choice([0, 1, 1, 2, 2, 3, 4])):
             draw()
         for _ in range(rng.choice([1, 1, 2] if plain else [0, 1, 1, 1, 2, 2, 3, 5])):
             side = min(self.height, 1.5 * self.width)
-            self.figure(*self.spot(0.15, 0.75), side * rng.choice([0.07, 0.12, 0.2, 0.3, 0.5]) * rng.uniform(0.8, 1.2))
-        for _ in range(rng.choice([0, 0, 1, 3])):
-            self.hatching()
+            closeness = rng.choice([0.07, 0.12, 0.2, 0.3, 0.5, rng.uniform(0.2, 0.9)])
+            self.figure(*self.spot(0.05, 0.75), side * closeness * rng.uniform(0.8, 1.2))
+        for draw in rng.choices(
+            [self.hatching, self.hatching, self.sparkles, self.brushwork], k=rng.choice([0, 1, 1, 3])
+        ):
+            draw()
+        if not plain and rng.random() < 0.3:
+            self.tilt()
         if not plain and rng.random() < (0.6 if self.palette.colour else 0.25):
             self.shade()
         if not self.palette.colour and rng.random() < 0.35:
@@ -182,6 +146,80 @@ class Painter:
                 else ring(x, y, rx, ry, self.noise.uniform(0.5, 1.3, self.rng.randint(3, 9)))
             )
 
+    def contours(self) -> None:
+        """Rock, smoke and folds of cloth: a field cut into bands, with their edges inked."""
+        rng, cell = self.rng, self.pen * self.rng.uniform(30, 160)
+        stretch = rng.choice([1, 1, 0.3, 3])
+        field = smooth_noise(self.noise, max(2, round(self.height * stretch)), self.width, cell)
+        field = cv2.resize(field, (self.width, self.height))
+        rough = smooth_noise(self.noise, self.height, self.width, cell / rng.uniform(3, 12))
+        count = rng.randint(2, 6)
+        bands = cv2.addWeighted(field, 0.85 * count / 256, rough, 0.15 * count / 256, 0)
+        colours = np.resize(np.array([self.palette.fill(rng) for _ in range(count + 1)], np.uint8), (256, 1, 3))
+        self.canvas[:] = cv2.LUT(cv2.cvtColor(bands, cv2.COLOR_GRAY2RGB), colours)
+        if rng.random() < 0.7:
+            edges = cv2.morphologyEx(bands, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
+            cv2.copyTo(flat(self.height, self.width, self.ink), edges, self.canvas)
+
+    def patterned(self, outline: Array | None = None) -> None:
+        if outline is None:
+            rx, ry = (self.rng.choice([0.04, 0.12, 0.3, 1]) * side for side in (self.width, self.height))
+            outline = ring(*self.spot(), rx, ry, count=8)[1::2] + self.noise.normal(0, min(rx, ry) / 6, (4, 2))
+        (x0, y0), (x1, y1) = np.maximum(0, [outline.min(axis=0), outline.max(axis=0) + 1]).astype(int)
+        if (patch := self.canvas[y0:y1, x0:x1]).size:
+            height, width = patch.shape[:2]
+            marks = pattern(self.rng, self.palette, width, height, self.pen)
+            cv2.copyTo(marks, stencil(height, width, outline - (x0, y0)), patch)
+        stroke(self.canvas, outline, self.ink, self.pen, closed=True)
+
+    def poles(self) -> None:
+        """Posts, blades and door frames. They look like gutters, so a white one never crosses the panel."""
+        angle = self.rng.choice([0, math.pi / 2, math.pi / 2, self.rng.uniform(0, math.pi)])
+        along = np.array([math.cos(angle), math.sin(angle)])
+        for _ in range(self.rng.randint(1, 7)):
+            middle, colour = np.array(self.spot()), self.palette.fill(self.rng)
+            reach = along * (self.width, self.height) * (0.3 if colour == WHITE else self.rng.uniform(0.3, 1))
+            half = along[::-1] * (1, -1) * self.pen * self.rng.uniform(2, 16)
+            self.shape(
+                np.array(
+                    [
+                        middle - reach - half,
+                        middle - reach + half,
+                        middle + reach + half * self.rng.random(),
+                        middle + reach - half,
+                    ]
+                ),
+                colour,
+            )
+
+    def brushwork(self) -> None:
+        """Long tapered strokes: locks of hair, folds and streaks."""
+        rng, side = self.rng, min(self.width, self.height)
+        spines = self.curves(
+            rng.randint(3, 25),
+            *self.spot(),
+            side * rng.uniform(0.05, 0.4),
+            side * rng.uniform(0.3, 1.2),
+            rng.uniform(0, 7),
+            0.15,
+        )
+        colour, swell = rng.choice([self.ink, self.ink, WHITE]), np.array([0, 0.7, 1, 0.9, 0.5, 0])[:, None]
+        for spine in spines:
+            belly = swell * self.noise.normal(0, self.pen * 6, 2)
+            fill(self.canvas, np.vstack([spine, (spine + belly)[::-1]]), colour)
+
+    def sparkles(self) -> None:
+        """Stars, petals and drops of sweat."""
+        rng, colour = self.rng, self.palette.fill(self.rng)
+        radii = np.tile([1, rng.uniform(0.25, 1)], rng.randint(4, 6))
+        for _ in range(rng.randint(2, 14)):
+            size = self.pen * rng.uniform(4, 18)
+            self.shape(ring(*self.spot(), size * rng.uniform(0.5, 1), size, radii), colour)
+
+    def tilt(self) -> None:
+        turn = cv2.getRotationMatrix2D(self.spot(0.3, 0.7), self.rng.uniform(-40, 40), self.rng.uniform(1, 1.5))
+        self.canvas = cv2.warpAffine(self.canvas, turn, (self.width, self.height), borderMode=cv2.BORDER_REFLECT)
+
     def hatching(self) -> None:
         size = self.pen * self.rng.uniform(15, 70)
         lines = self.curves(self.rng.randint(10, 90), *self.spot(), size, size * 1.5, self.rng.uniform(0, 3.2), 0.04)
@@ -195,17 +233,23 @@ class Painter:
             else rng.choice([WHITE, WHITE, (215,) * 3])
         )
         hair, clothes = rng.choice([(15, 15, 15), palette.fill(rng)]), palette.fill(rng)
-        if rng.random() < 0.4:
+        long_hair = rng.random() < 0.45
+        if long_hair:
             self.shape(self.blob(x, y + r, r * 1.2, r * 2), hair)
         for side in (-1, 1):
             self.shape(self.blob(x + side * r * 0.6, y + 6.5 * r, r * 0.6, r * 2.5))
-        self.shape(self.blob(x, y + 3 * r, r * 1.6, r * 2.3), clothes)
+        self.shape(body := self.blob(x, y + 3 * r, r * 1.6, r * 2.3), clothes)
+        if rng.random() < 0.12:
+            self.patterned(body)
         for side in (-1, 1):
             self.shape(
                 self.blob(x + side * r * rng.uniform(1.2, 2), y + r * rng.uniform(2, 3.2), r * 0.5, r * 1.4), clothes
             )
         stroke(self.canvas, self.curves(rng.randint(5, 30), x, y + 2.5 * r, r * 0.8, r, 1.5, 0.7), self.ink, self.pen)
-        self.shape(ring(x, y, r * 0.85, r * 1.05), skin)
+        self.shape(ring(x, y, r * rng.uniform(0.7, 0.95), r * 1.05, self.noise.uniform(0.92, 1.05, 14)), skin)
+        for side in (-1, 1) if long_hair else ():
+            for lock in self.curves(rng.randint(2, 9), x + side * r * 0.85, y - r * 0.9, r * 0.1, r * 2.5, 1.57, 0.08):
+                self.shape(np.vstack([lock, lock[-2::-1] + (r * rng.uniform(0.04, 0.2), 0)]), hair)
         spikes = self.noise.uniform(0.9, 1.35, 2 * rng.randint(8, 22))
         spikes[::2] *= rng.uniform(0.55, 0.95)
         self.shape(ring(x, y - r * 0.7, r, r * 0.6, spikes), hair)
@@ -224,6 +268,13 @@ class Painter:
                     self.pen + eye * 0.1,
                 )
         stroke(self.canvas, self.curves(3, x + look, y + r * 0.6, r * 0.1, r * 0.35, 0, 1), self.ink, self.pen)
+        if rng.random() < 0.35:
+            wide, tall = r * rng.uniform(0.12, 0.35), r * rng.uniform(0.06, 0.2)
+            self.shape(ring(x + look, y + r * 0.65, wide, tall, count=10))
+            teeth = [
+                [(x + look + at * wide, y + r * 0.65 + end * tall * 0.7) for end in (-1, 1)] for at in (-0.5, 0, 0.5)
+            ]
+            stroke(self.canvas, np.array(teeth), self.ink, self.pen)
 
     def shade(self) -> None:
         field = smooth_noise(self.noise, self.height, self.width, self.pen * self.rng.choice([4, 15, 50, 150]))

@@ -6,8 +6,8 @@ from random import Random
 import cv2
 import numpy as np
 
-from komatrain.datasets.generated.art import Colour, fill, flat, ring, stroke
 from komatrain.datasets.generated.layouts import rectangle
+from komatrain.datasets.generated.strokes import Colour, fill, flat, ring, stroke
 from komatrain.geometry import Array
 
 SHAPES = ("oval", "wobbly", "cloud", "burst", "angular", "flash")

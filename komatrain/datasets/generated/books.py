@@ -6,7 +6,8 @@ from random import Random
 from msgspec.structs import replace
 
 from komatrain.console import track
-from komatrain.datasets.generated.drawing import Look, draw_page
+from komatrain.datasets.generated.drawing import draw_page
+from komatrain.datasets.generated.look import Look
 from komatrain.datasets.images import encode
 from komatrain.files import OutputFolder
 from komatrain.pages import Page

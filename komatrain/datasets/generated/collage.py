@@ -7,8 +7,8 @@ from random import Random
 import cv2
 import numpy as np
 
-from komatrain.datasets.generated.art import fill, flat, stroke
-from komatrain.datasets.generated.layouts import Spacing, make_layout, painting_order, random_kind
+from komatrain.datasets.generated.layouts import Spacing, make_layout, painting_order, random_kind, with_bulges
+from komatrain.datasets.generated.strokes import flat, stencil, stroke
 from komatrain.datasets.images import as_rgb, resized
 from komatrain.geometry import Array, area, overlap, short_side
 from komatrain.pages import Direction
@@ -44,6 +44,7 @@ def collage(rng: Random, panels: Sequence[Array], size: tuple[int, int], directi
     spacing = Spacing.random(rng, direction)
     spacing = replace(spacing, fancy=spacing.fancy * 1.5)
     layout = make_layout(rng, random_kind(rng, direction), width, height, direction, spacing)
+    layout = with_bulges(rng, layout, spacing.fancy)
     brightest = np.quantile(as_rgb(np.ascontiguousarray(rng.choice(panels)[::3, ::3])), 0.99, axis=(0, 1))
     paper = tuple(int(value) for value in brightest) if brightest.max() > 190 else (255, 255, 255)
     canvas, pen = flat(height, width, (10, 10, 10) if rng.random() < 0.05 else paper), rng.choice([1, 1, 1, 2])
@@ -53,8 +54,7 @@ def collage(rng: Random, panels: Sequence[Array], size: tuple[int, int], directi
             continue
         if index in layout.on_top:
             stroke(canvas, outline, paper, 2 * spacing.column_gutter * width + pen, closed=True)
-        mask = np.zeros((y1 - y0, x1 - x0), dtype=np.uint8)
-        fill(mask, outline - (x0, y0), (255,))
+        mask = stencil(y1 - y0, x1 - x0, outline - (x0, y0))
         cv2.copyTo(_filling(rng, panels, x1 - x0, y1 - y0), mask, canvas[y0:y1, x0:x1])
         stroke(canvas, outline, (rng.randint(0, 60),) * 3, pen, closed=True)
     return resized(canvas, *size), layout.boxes / OVERSAMPLING

@@ -11,8 +11,8 @@ from random import Random
 
 import numpy as np
 
-from komatrain.datasets.generated.art import ring
-from komatrain.geometry import Array, area
+from komatrain.datasets.generated.strokes import ring
+from komatrain.geometry import Array, area, overlap
 from komatrain.pages import Direction
 
 Cell = tuple[float, float, float, float]
@@ -255,6 +255,27 @@ def _fancy(rng: Random, box: Array) -> Array:
         return ring(x, y, rx * rng.uniform(1, 1.3), ry * rng.uniform(1, 1.15), count=48)
     cos, sin = math.cos(angle := rng.uniform(-0.25, 0.25)), math.sin(angle)
     return rectangle(-rx, -ry, rx, ry) @ np.array([[cos, sin], [-sin, cos]]) + (x, y)
+
+
+def with_bulges(rng: Random, layout: Layout, chance: float) -> Layout:
+    """Some panels push an arc, a point or a step into a neighbour, as gutters did in the 1940s."""
+    panels, on_top, boxes = list(layout.panels), set(layout.on_top), layout.boxes
+    for index, panel in enumerate(layout.panels):
+        if len(panel) != 4 or on_top & {index - 1, index, index + 1} or rng.random() >= chance:
+            continue
+        side = rng.randrange(4)
+        start, end = panel[side], panel[(side + 1) % 4]
+        outwards = (start + end) / 2 - panel.mean(axis=0)
+        length = min(np.hypot(*(end - start)), layout.width / 2)
+        depth = outwards / np.hypot(*outwards) * length * rng.uniform(0.08, 0.25)
+        if not (overlap(boxes, np.tile((start + end) / 2 + depth, 2) + (-1, -1, 1, 1)) > 0).any():
+            continue
+        steps, split = np.linspace(0, 1, 14)[1:-1], rng.uniform(0.3, 0.7)
+        arc = np.stack([steps, 4 * steps * (1 - steps)])
+        along, out = rng.choice([arc, arc, np.array([[split], [1]]), np.array([[0, split, split], [1, 1, 0]])])
+        panels[index] = np.insert(panel, side + 1, start + np.outer(along, end - start) + np.outer(out, depth), axis=0)
+        on_top.add(index)
+    return Layout(layout.width, layout.height, panels, frozenset(on_top))
 
 
 def painting_order(layout: Layout) -> list[int]:

@@ -1,6 +1,6 @@
 """Blocks of made-up lettering, as ink masks: vertical Japanese with furigana, horizontal Latin, sound effects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from importlib.resources import files
 from random import Random
@@ -74,6 +74,10 @@ class Hand:
     furigana: float
     capitals: bool
     wordiness: float
+    breadth: float
+    """How far Latin letters are widened."""
+    kanji: float
+    """Their weight against 63 for kana. At the top of its range, the text is as dense as Chinese."""
 
     @classmethod
     def random(cls, rng: Random, japanese: bool) -> "Hand":
@@ -86,7 +90,27 @@ class Hand:
             furigana=rng.choice([0, 0, 0.15, 0.9]),
             capitals=rng.random() < 0.8,
             wordiness=rng.uniform(0.7, 1.4),
+            breadth=rng.uniform(0.8, 1.35),
+            kanji=rng.choice([15, 25, 37, 37, 37, 400]),
         )
+
+    def typeset(self, rng: Random) -> "Hand":
+        return replace(
+            self, font=rng.choice([GOTHIC, MINCHO]), weight=rng.choice([0, 0, 1]), leading=rng.uniform(1.1, 1.35)
+        )
+
+    def paragraph(self, rng: Random, size: float, width: float) -> Array:
+        """Justified, but for its last line."""
+        count = rng.choice([2, 3, 4, 5, 6, 8, 10, 13, 17])
+        block = np.zeros((int(size * (self.leading * count + 1.2)), int(width)), dtype=np.uint8)
+        for index in range(count):
+            length = width * (rng.uniform(0.2, 1) if index == count - 1 else 1)
+            row = self._row(self._latin_line(rng, max(1, round(length / size * 1.9)), False), self.weight)
+            _stamp(block, _scaled(row, length, size * 1.12), 0, index * size * self.leading)
+        return _trimmed(block)
+
+    def _row(self, line: str, weight: int) -> Array:
+        return np.hstack([_master(self.font, character, weight) for character in line])
 
     def block(self, rng: Random, page_height: float, caption: bool) -> tuple[Array, float]:
         """A block of text and its type size in pixels."""
@@ -101,7 +125,7 @@ class Hand:
     def _japanese_line(self, rng: Random, length: int) -> str:
         line = ""
         while len(line) < length:
-            alphabet, most = rng.choices([(HIRAGANA, 4), (KANJI, 2), (KATAKANA + "ーー", 4)], (55, 37, 8))[0]
+            alphabet, most = rng.choices([(HIRAGANA, 4), (KANJI, 2), (KATAKANA + "ーー", 4)], (55, self.kanji, 8))[0]
             line += "".join(rng.choices(alphabet, k=rng.randint(1, most)))
         return line[:length]
 
@@ -142,7 +166,7 @@ class Hand:
     def _horizontal(self, rng: Random, size: float, loudness: float, caption: bool) -> Array:
         count = max(1, round(rng.choice([1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7]) * self.wordiness / loudness))
         longest = rng.uniform(8, 56) if caption else rng.uniform(2, 10) + count * rng.uniform(1.5, 4)
-        longest /= max(1, loudness) * (2 if self.japanese else 1)
+        longest /= max(1, loudness) * (2 if self.japanese else self.breadth)
         slant, rows, capitals = rng.choice([0, 0, 0.2]), [], self.capitals
         if caption and loudness <= 1 and rng.random() < 0.15:  # a paragraph of prose
             count, longest, capitals = rng.randint(3, 13), rng.uniform(25, 55), False
@@ -152,8 +176,8 @@ class Hand:
             line = self._japanese_line(rng, length) if self.japanese else self._latin_line(rng, length, capitals)
             line += rng.choice([".", "!", "?", "...", "!!"]) if index == count - 1 else ""
             weight = min(self.weight, 1) + (loudness > 1.15 or rng.random() < 0.1)
-            row = np.hstack([_master(self.font, character, weight) for character in line])
-            rows.append(_scaled(row, row.shape[1] * size / _MASTER, size * 1.12))
+            row, breadth = self._row(line, weight), 1 if self.japanese else self.breadth
+            rows.append(_scaled(row, row.shape[1] * size / _MASTER * breadth, size * 1.12))
         width, pitch = max(row.shape[1] for row in rows), size * max(self.leading, self.japanese * 1.2)
         block = np.zeros((int(pitch * count + size * 1.2), width + int(size)), dtype=np.uint8)
         centred = not caption or rng.random() < 0.3
@@ -165,7 +189,10 @@ class Hand:
 
     def sound_effect(self, rng: Random, page_height: float) -> Array:
         """A few large, crooked, hand-drawn-looking letters."""
-        size, count = page_height * rng.choice([0.025, 0.04, 0.06, 0.11]) * rng.uniform(0.8, 1.3), rng.randint(2, 5)
+        size, count = (
+            page_height * rng.choice([0.025, 0.04, 0.06, 0.11, 0.17]) * rng.uniform(0.8, 1.3),
+            rng.randint(2, 5),
+        )
         alphabet = rng.choice([KATAKANA, KATAKANA, HIRAGANA]) if self.japanese else "ABKRMWOOSHZP"
         step = np.array(
             [rng.uniform(0.1, 0.6), 0.85] if self.japanese and rng.random() < 0.6 else [0.75, rng.uniform(0, 0.4)]
