@@ -1,4 +1,4 @@
-"""Our detectors against other tools, and every export. Run `quality text panel` first."""
+"""Our detectors against other tools, and every export. Run the `from-starter` parts of `quality` first."""
 
 import csv
 import os
@@ -15,7 +15,7 @@ from komatrain.datasets.corpus import Corpus
 from komatrain.datasets.images import Address, encode, load_image, load_page, resized
 from komatrain.datasets.spreads import has_gutter
 from komatrain.files import write_file
-from komatrain.geometry import as_box
+from komatrain.geometry import as_box, on_picture
 from komatrain.pages import Page, Region, read_pages, write_pages
 from komatrain.parallel import threaded_map
 from komatrain.workflows.evaluate import evaluate
@@ -56,7 +56,7 @@ def panels(bench: Bench) -> dict[str, object]:
     corpus, kumiko = bench.task_corpus("panel"), bench.data / "predictions" / "kumiko"
     (fixed,) = evaluate(kumiko, corpus.folder, pad="uniform:0.02")
     results = evaluate(
-        [bench.out / "runs" / "panel", kumiko, "classical"],
+        [bench.trained("panel"), kumiko, "classical"],
         corpus.folder,
         order="order",
         report=bench.out / "panels.html",
@@ -70,7 +70,7 @@ def panels(bench: Bench) -> dict[str, object]:
 def text(bench: Bench) -> dict[str, object]:
     results = {}
     for book, language, model in (
-        ("balloon_dream", "jpn_vert", bench.out / "runs" / "text"),
+        ("balloon_dream", "jpn_vert", bench.trained("text")),
         ("Craphound", "eng", "text"),
     ):
         corpus, words = (
@@ -93,13 +93,13 @@ def sizes(bench: Bench) -> dict[str, object]:
             pixels = load_page(page, scale)
             write_file(image := folder / f"{number}.jpg", encode(pixels, ".jpg"))
             regions = tuple(
-                Region(r.label, as_box((np.array(r.box) - page.bounds[:2] * 2) * scale)) for r in page.regions
+                Region(r.label, as_box(on_picture(np.array(r.box), page, pixels.shape[1::-1]))) for r in page.regions
             )
             pages[number] = replace(
                 page, image=str(image), width=pixels.shape[1], height=len(pixels), window=None, regions=regions
             )
         Corpus(folder, pages, {"val": sorted({page.book for page in pages})}, []).save(folder)
-        results[f"{task} x{scale}"] = round(evaluate(bench.out / "runs" / task, folder)[0].labels[task].ready, 4)
+        results[f"{task} x{scale}"] = round(evaluate(bench.trained(task), folder)[0].labels[task].ready, 4)
     return results
 
 
@@ -123,7 +123,7 @@ def spreads(bench: Bench) -> dict[str, str]:
 
 
 def exports(to: str, bench: Bench) -> list[dict[str, object]]:
-    runs = [bench.out / "runs" / task for task in ("text", "panel")]
+    runs = [bench.trained(task) for task in ("text", "panel")]
     return [
         {"run": run.name} | asdict(export(run, to, precision=one, overwrite=True))
         for run in runs

@@ -1,30 +1,44 @@
 """Adding a style: adapting, webtoons, phone photos and choosing pages. Run `quality text-from-starter` first."""
 
+from collections import defaultdict
+from itertools import product
+from pathlib import Path
 from random import Random
 from statistics import mean
 
+import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.quality import figures
-from benchmarks.setting import MANGA, Bench, main
+from benchmarks.setting import COMICSCENE, MANGA, Bench, main
 from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.images import encode, load_page
 from komatrain.datasets.photo import PHONE_EFFECTS
-from komatrain.pages import read_pages, write_pages
-from komatrain.runs.folder import RunFolder
+from komatrain.datasets.splits import as_entries
+from komatrain.files import write_file
+from komatrain.inference.overlay import draw_regions
+from komatrain.pages import Page, read_pages, write_pages
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.generate import generate
+from komatrain.workflows.predict import predict
+from komatrain.workflows.prepare import prepare
 from komatrain.workflows.suggest import suggest
+from komatrain.workflows.train import train
+
+
+def _before_and_after(old: Path, new: Path, **corpora: Corpus) -> dict[str, object]:
+    return {
+        f"{name} {when}": figures(run, corpus, "text")
+        for name, corpus in corpora.items()
+        for when, run in (("before", old), ("after", new))
+    }
 
 
 def adapt(bench: Bench) -> dict[str, object]:
-    old, manga = bench.out / "runs" / "text-from-starter", bench.task_corpus("text")
+    old, manga = bench.trained("text"), bench.task_corpus("text")
     western = bench.corpus("craphound", bench.books("Craphound"), val=["Craphound:10-22"], style="western")
     new, _ = bench.train("text", "adapted", western, f"model.weights={old}", f"train.minutes={bench.minutes or 5}")
-    return {
-        f"{name} {when}": figures(run, corpus, "text")
-        for name, corpus in (("western", western), ("manga", manga))
-        for when, run in (("before", old), ("after", new))
-    }
+    return _before_and_after(old, new, manga=manga, western=western)
 
 
 def webtoons(bench: Bench) -> dict[str, object]:
@@ -55,28 +69,50 @@ def phone(bench: Bench) -> dict[str, object]:
     return results
 
 
+def _taught_by(bench: Bench, task: str, picked: list[Page], others: list[Page], seed: int) -> float:
+    """Ready on the other pages after one short epoch, so that no choice of checkpoint comes into it."""
+    pages, sides = [*picked, *others], ["train"] * len(picked) + ["val"] * len(others)
+    Corpus(folder := bench.out / "picked", pages, as_entries(pages, sides), []).save(folder)
+    settings = [f"data={folder}", f"out={bench.out / 'runs' / 'picked'}", "train.epochs=1", f"seed={seed}"]
+    run = train(task, [*settings, f"train.repeats={100 if task == 'text' else 50}"], overwrite=True)
+    return round(run.results()[-1]["val/ready"], 4)
+
+
 def picking(bench: Bench) -> dict[str, object]:
-    """Ten manga pages, picked by `suggest` or at random, adapt the starter. balloon_dream validates."""
-    pool, val = (
-        [page for book in bench.books(*MANGA[:3]) for page in read_pages(book)],
-        read_pages(*bench.books(MANGA[3])),
-    )
-    write_pages(unlabelled := bench.out / "pool.jsonl", (replace(page, annotated=(), regions=()) for page in pool))
-    chosen = {page.name for page in suggest(unlabelled, "text", bench.out / "task", count=10, overwrite=True)}
-    results: dict[str, list[float]] = {"suggest": [], "random": []}
-    for seed in range(3):
-        for name, pages in (
-            ("suggest", [page for page in pool if page.name in chosen]),
-            ("random", Random(seed).sample(pool, 10)),
-        ):
-            corpus = Corpus(bench.out / "picked", [*pages, *val], {"train": list(MANGA[:3]), "val": [MANGA[3]]}, [])
-            corpus.save(corpus.folder)
-            run, _ = bench.train(
-                "text", "picked", corpus, "train.epochs=1", "train.repeats=100", "train.replay=false", f"seed={seed}"
-            )
-            results[name].append(round(RunFolder(run).results()[-1]["val/ready"], 4))
-    return results
+    """Each seed parts the books' pages in two. Ten of one half adapt the starter, and the other half scores it."""
+    results: dict[str, list[float]] = defaultdict(list)
+    books = {"text": (*MANGA, "Craphound"), "panel": (*MANGA, *COMICSCENE)}
+    for task, seed in product(books, range(4)):
+        pages, rng = [page for book in bench.books(*books[task]) for page in read_pages(book)], Random(seed)
+        rng.shuffle(pages)
+        pool, others = pages[::2], pages[1::2]
+        write_pages(unlabelled := bench.out / "pool.jsonl", (replace(page, annotated=(), regions=()) for page in pool))
+        chosen = {page.name for page in suggest(unlabelled, task, bench.out / "task", count=10, overwrite=True)}
+        picks = {"suggest": [page for page in pool if page.name in chosen], "random": rng.sample(pool, 10)}
+        for name, picked in picks.items():
+            results[f"{task}: {name}"].append(_taught_by(bench, task, picked, others, seed))
+    return {name: {"mean": round(mean(ready), 4), "by seed": ready} for name, ready in results.items()}
+
+
+def pictures(bench: Bench) -> dict[str, object]:
+    """The manual's before and after. The model starts from nothing, since the starters know every generated style."""
+    manga = generate(bench.out / "drawn-manga", styles=["manga"], books=12, pages=6, val_books=3, overwrite=True)
+    western = generate(bench.out / "drawn-western", styles=["western"], books=1, pages=20, seed=1, overwrite=True)
+    book, minutes = western.pages[0].book, f"train.minutes={bench.minutes or 0.7}"
+    western = prepare(western.folder, bench.out / "drawn-ten", val=[f"{book}:10-19"], overwrite=True)
+    old, _ = bench.train("text", "drawn-manga", manga, "model.weights=yolo11n.yaml", minutes)
+    new, _ = bench.train("text", "drawn-both", western, f"model.weights={old}", minutes)
+    page = min(western.split("val"), key=lambda page: abs(len(page.labelled("text")) - 10))
+    write_pages(bare := bench.out / "page.jsonl", [replace(page, annotated=(), regions=())])
+    halves = [
+        np.pad(
+            draw_regions(next(predict(bare, run)), load_page(page, 0.7)), ((0, 0), (8, 8), (0, 0)), constant_values=255
+        )
+        for run in (old, new)
+    ]
+    write_file(bench.out / "results" / "new-style.jpg", encode(np.hstack(halves), ".jpg", 85))
+    return _before_and_after(old, new, manga=manga, western=western)
 
 
 if __name__ == "__main__":
-    main(__doc__, {"adapt": adapt, "webtoons": webtoons, "phone": phone, "suggest": picking})
+    main(__doc__, {"adapt": adapt, "webtoons": webtoons, "phone": phone, "suggest": picking, "pictures": pictures})

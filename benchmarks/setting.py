@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.release import write_release
 from komatrain.datasets.corpus import Corpus
 from komatrain.files import write_json
 from komatrain.parallel import cores
@@ -65,13 +66,17 @@ class Bench:
     def manga109_layout(self, copies: int = 1) -> Path:
         path = self.out / f"manga109-x{copies}"
         if not path.exists():
-            timed(sys.executable, self.data.parent / "tools" / "as_manga109.py", path, "--copies", copies)
+            write_release(path, self.books(*MANGA), copies)
         return path
 
     def task_corpus(self, task: str) -> Corpus:
         if task == "text":
             return self.corpus("text", [self.manga109_layout()], val=["balloon_dream"], style="manga")
         return self.corpus("panel", self.books(*MANGA, *COMICSCENE), val=["balloon_dream", "Treasure_Comics"])
+
+    def trained(self, task: str) -> Path:
+        """The run that `quality TASK-from-starter` leaves."""
+        return self.out / "runs" / f"{task}-from-starter"
 
     def train(
         self, recipe: object, name: str, corpus: Corpus, *settings: str, env: Mapping[str, str] | None = None
