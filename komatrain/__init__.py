@@ -1,3 +1,3 @@
 """Train comic text, panel and reading-order models, selected by whether their crops are usable."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

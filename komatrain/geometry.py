@@ -1,12 +1,12 @@
 """Box arithmetic and padding, on arrays of `x0, y0, x1, y1` rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from komatrain.pages import Box, Region
+from komatrain.pages import Box, Page, Region
 
 Array = NDArray[Any]
 Policy = Literal["contact", "uniform"]
@@ -24,6 +24,11 @@ def boxes_of(regions: Iterable[Region]) -> Array:
 def as_box(row: Iterable[float], digits: int = 2) -> Box:
     x0, y0, x1, y1 = (round(float(value), digits) for value in row)
     return x0, y0, x1, y1
+
+
+def on_picture(boxes: Array, page: Page, size: Sequence[int] | None = None) -> Array:
+    """From the image's pixels to those of the page's own window, scaled to `size` if it is given."""
+    return (boxes - page.bounds[:2] * 2) * np.tile(np.divide(size or page.size, page.size), 2)
 
 
 def area(boxes: Array) -> Array:

@@ -97,8 +97,9 @@ class ReadySelection(pl.Callback):
 
     def measure(self, found: Sequence[Found]) -> Row:
         by_label = {label: [found[n][label] for n in known] for label, known in self.known.items()}
+        least = self.state.config.least_confidence, self.state.config.least_cap
         self.points = {
-            label: search(truth, by_label[label], self.state.config.least_confidence) if len(truth) else untuned(label)
+            label: search(truth, by_label[label], *least) if len(truth) else untuned(label)
             for label, truth in self.truths.items()
         }
         main = self.info.labels[0]

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import pytorch_lightning as pl
+from msgspec.structs import replace
 
 from komatrain.callbacks.ready import ReadySelection
 from komatrain.configs.schema import DetectorConfig
@@ -72,7 +73,7 @@ class WandbTracking(pl.Callback):
                 r for label, point in selection.points.items() for r in as_regions(label, found[label], point, page)
             ]
             pixels = selection.cache.pixels(page, selection.info.size)
-            pictures.append(wandb.Image(draw_regions(page, pixels, regions), caption=page.name))
+            pictures.append(wandb.Image(draw_regions(replace(page, regions=tuple(regions)), pixels), caption=page.name))
         return pictures
 
     def on_train_end(self, *_: Any) -> None:

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from komatrain import __version__
 from komatrain.cli import printing
 from komatrain.console import say
-from komatrain.errors import Stopped, UserError
+from komatrain.errors import Stopped, UserError, counted
 
 app = typer.Typer(
     help="Train comic text, panel and reading-order models, selected by whether their crops are usable.",
@@ -197,7 +197,7 @@ def predict(
         class_map=parse_map(class_map or ()),
         overwrite=overwrite,
     )
-    print(f"{out}: {outcome.pages:,} pages, {outcome.regions:,} regions")
+    print(f"{out}: {counted(outcome.pages, 'page')}, {counted(outcome.regions, 'region')}")
     if outcome.unreadable:
         raise UserError(
             f"{len(outcome.unreadable)} of the inputs, named above, couldn't be read. All the rest are done."

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +20,8 @@ RECIPES = Path(__file__).parent / "recipes"
 T = TypeVar("T")
 Settings = dict[str, Any]
 """Values by dotted key."""
+_RIVALS = {"train.minutes": "train.epochs", "train.lr": "train.finetune_lr"}
+_PATHS = ("data", "out", "model.weights")
 
 
 def recipe_names() -> list[str]:
@@ -56,8 +59,9 @@ def parse_overrides(overrides: Sequence[str]) -> Settings:
 
 
 def layered(base: Settings, over: Settings) -> Settings:
-    lifts_epochs = over.get("train.minutes") is not None and "train.epochs" not in over
-    return base | over | ({"train.epochs": None} if lifts_epochs else {})
+    """A setting clears the one below it that would otherwise overrule it."""
+    cleared = {rival: None for name, rival in _RIVALS.items() if over.get(name) is not None}
+    return base | cleared | over
 
 
 def recipe_settings(recipe: PathLike, seen: tuple[Path, ...] = ()) -> Settings:
@@ -106,6 +110,8 @@ def config_from(settings: Settings) -> DetectorConfig | RankerConfig:
     if "task" not in settings:
         raise UserError("The recipe needs `base: text`, `base: panel` or `base: order`, or a `task` of its own.")
     require_choice("task", str(settings["task"]), ("text", "panel", "order"))
+    # A shell doesn't expand the ~ in model.weights=~/run, and nothing does in a YAML file.
+    settings = settings | {name: os.path.expanduser(str(settings[name])) for name in _PATHS if settings.get(name)}
     if settings["task"] == "order":
         return build(RankerConfig, settings)
     config = build(DetectorConfig, settings)

@@ -39,13 +39,20 @@ class TrainConfig:
     batch: int = key(8, "Samples per batch, over all devices.", low=1)
     accumulate: int = key(1, "Batches whose gradients are summed into one update.", low=1)
     window: int | None = key(None, "Train on square windows of this side, at page scale. A multiple of 32.", low=64)
+    box_margin: float = key(0.0, "Teach boxes this many pixels larger a side, at the network's scale.", low=0, high=32)
     square: bool = key(False, "Pad whole pages to a square, as Ultralytics does.")
     generated: float = share(0.0, "The share of samples drawn from generated pages.")
     generated_pages: int = key(500, "How many different generated pages those come from.", low=1)
     replay: bool = key(True, "When `model.weights` is a run, mix in its corpus, so that its styles aren't forgotten.")
-    optimizer: str = key("AdamW", "`auto` is Ultralytics' own rule.", choices=("AdamW", "SGD", "MuSGD", "auto"))
+    optimizer: str = key(
+        "AdamW",
+        "Muon takes five times the learning rate that is set. `auto` is Ultralytics' own rule.",
+        choices=("AdamW", "Muon", "SGD", "MuSGD", "auto"),
+    )
     lr: float = key(0.002, "The peak learning rate. `auto` ignores it.", low=0)
-    finetune_lr: float | None = key(None, "The peak instead, if the starting weights already find this label.", low=0)
+    finetune_lr: float | None = key(
+        None, "The peak instead, from trained weights. Setting `train.lr` alone clears it.", low=0
+    )
     final_lr: float = share(0.01, "The last learning rate, as a share of the peak. It falls in a straight line.")
     momentum: float = key(0.9, "SGD's momentum, or Adam's first beta.", low=0, high=0.9999)
     weight_decay: float = key(0.0005, "Applied to weights, never to biases or norms.", low=0)
@@ -56,6 +63,7 @@ class TrainConfig:
     average_decay: float = share(0.9999, "The decay that the moving average of the weights ramps up to.")
     average_ramp: float = key(2000.0, "The time constant of that ramp, in updates.", low=1)
     least_confidence: float = share(0.0, "The operating point is searched from this confidence up.")
+    least_cap: float = key(0.0, "The same for its padding cap.", low=0, high=2)
     log_map: bool = key(False, "Also log mAP each epoch. It decides nothing.")
 
 

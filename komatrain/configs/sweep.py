@@ -76,8 +76,6 @@ class Sweep:
         if "recipe" in varied:
             shared = {name: recipe[name] for name in ("data", "out") if name in recipe}
             recipe = recipe_settings(varied.pop("recipe")) | shared
-        if "train.lr" in varied:  # or a trial that starts from trained weights would ignore it
-            varied.setdefault("train.finetune_lr", None)
         config = config_from(layered(layered(recipe, self.overrides), varied) | ({"out": str(out)} if out else {}))
         if not isinstance(config, DetectorConfig):
             raise UserError("A sweep selects by ready, so it needs a detector's recipe, such as text or panel.")

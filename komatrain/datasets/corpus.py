@@ -12,7 +12,7 @@ from msgspec import Struct
 from komatrain.datasets.images import address_of
 from komatrain.datasets.licences import Licence
 from komatrain.datasets.splits import SIDES, Splits, sides_of
-from komatrain.errors import UserError, first_few, require_choice
+from komatrain.errors import UserError, counted, first_few, require_choice
 from komatrain.files import PathLike, read_versioned, write_json
 from komatrain.pages import Page, read_pages, write_pages
 
@@ -127,7 +127,9 @@ class Corpus:
         found = {"added": [n for n in new if n not in old], "removed": [n for n in old if n not in new]}
         for part, what in enumerate(("relabelled", "with a changed image", "moved to another split")):
             found[what] = [name for name in new if name in old and new[name][part] != old[name][part]]
-        return [f"{len(names)} pages {what} ({first_few(names, 3)})" for what, names in found.items() if names]
+        return [
+            f"{counted(len(names), 'page')} {what} ({first_few(names, 3)})" for what, names in found.items() if names
+        ]
 
     def sources_of(self, pages: Sequence[Page]) -> list[Source]:
         """The sources of some pages, each cut down to those books. A book that none claims has no known licence."""

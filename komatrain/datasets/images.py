@@ -4,7 +4,7 @@ import io
 import math
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -177,8 +177,18 @@ def window_of(page: Page, pixels: Array) -> Array:
 
 def load_page(page: Page, scale: float = 1.0) -> Array:
     """The page's window at a scale. A grey page has one channel."""
-    width, height = (max(1, round(side * scale)) for side in page.size)
-    return resized(single_channel_if_grey(window_of(page, load_image(address_of(page), scale))), width, height)
+    return load_page_at(page, [scale])[0]
+
+
+def load_page_at(page: Page, scales: Sequence[float]) -> list[Array]:
+    """Only a JPEG decodes smaller, so any other picture is decoded once for all the scales."""
+    scaled, is_whole = {}, False
+    for scale in sorted(scales):
+        if not is_whole:
+            image = load_image(address_of(page), scale)
+            pixels, is_whole = single_channel_if_grey(window_of(page, image)), image.shape[1] == page.width
+        scaled[scale] = resized(pixels, *(max(1, round(side * scale)) for side in page.size))
+    return [scaled[scale] for scale in scales]
 
 
 def is_blank(pixels: Array) -> bool:

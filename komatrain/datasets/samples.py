@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from random import Random
 
@@ -17,7 +17,7 @@ from komatrain.datasets.generated.collage import OVERSAMPLING, collage, cut_out
 from komatrain.datasets.generated.drawing import DRAWING_VERSION, draw_any_page
 from komatrain.datasets.images import as_rgb, resized
 from komatrain.datasets.scaling import PAD_GREY, PAGE_ASPECT, is_strip, padded, working_scale
-from komatrain.geometry import Array, area, boxes_of, centre, intersection, short_side
+from komatrain.geometry import Array, area, boxes_of, centre, intersection, on_picture, short_side
 from komatrain.pages import DIRECTIONS, LABELS, Label, Page
 
 TASK_LABELS: dict[str, tuple[Label, ...]] = {"text": ("text", "sfx"), "panel": ("panel",)}
@@ -60,7 +60,7 @@ class Draw:
 
 def _boxes_at_scale(page: Page, pixels: Array, labels: Sequence[Label]) -> Array:
     regions = [region for region in page.regions if region.label in labels]
-    boxes = (boxes_of(regions) - page.bounds[:2] * 2) * np.tile(np.divide(pixels.shape[1::-1], page.size), 2)
+    boxes = on_picture(boxes_of(regions), page, pixels.shape[1::-1])
     return np.column_stack([boxes, [labels.index(region.label) for region in regions]])
 
 
@@ -82,9 +82,11 @@ class BatchMaker:
         return padded(width * scale), padded(height * scale)
 
     def sheet(self, index: int, enlarged: int = 1) -> Sheet:
-        if index >= len(self.pages):
-            return self._generated(index - len(self.pages))
-        page = self.pages[index]
+        generated = index >= len(self.pages)
+        sheet = self._generated(index - len(self.pages)) if generated else self._real(self.pages[index], enlarged)
+        return replace(sheet, boxes=sheet.boxes + self.config.train.box_margin * np.array([-1, -1, 1, 1, 0]))
+
+    def _real(self, page: Page, enlarged: int) -> Sheet:
         pixels = self.cache.pixels(page, self.config.model.size * enlarged)
         unknown = tuple(number for number, label in enumerate(self.labels) if label not in page.annotated)
         boxes = _boxes_at_scale(page, pixels, self.labels)

@@ -116,19 +116,20 @@ def ready_grid(truth: Truth, found: Sequence[Scored], least_confidence: float = 
     return Grid(confidences, crops[affordable], ready)
 
 
-def search(truth: Truth, found: Sequence[Scored], least_confidence: float = 0) -> OperatingPoint:
+def search(truth: Truth, found: Sequence[Scored], least_confidence: float = 0, least_cap: float = 0) -> OperatingPoint:
     """Of the settings within half a point of the best: the fewest crops, then the smallest cap."""
     grid = ready_grid(truth, found, least_confidence)
+    grid.ready[:, np.less(CAPS, least_cap)] = 0
     best = grid.ready.max()
     if best <= 0:
-        return _highest_share(truth, found, grid)
+        return _highest_share(truth, found, grid, least_cap)
     policy, cap, level = np.nonzero((grid.ready >= best - NEAR_ENOUGH - EPSILON) & (grid.ready > 0))
     ready = grid.ready[policy, cap, level].round(9)
     chosen = np.lexsort((level, policy, -ready, cap, grid.crops[level]))[0]
     return OperatingPoint(float(grid.confidences[level[chosen]]), POLICIES[policy[chosen]], CAPS[cap[chosen]])
 
 
-def _highest_share(truth: Truth, found: Sequence[Scored], grid: Grid) -> OperatingPoint:
+def _highest_share(truth: Truth, found: Sequence[Scored], grid: Grid, least_cap: float) -> OperatingPoint:
     """Share only grows with more and larger crops, so start from the most and give back what adds nothing."""
     point = OperatingPoint(float(grid.confidences[0]), "uniform", CAPS[-1])
     highest = judge_at(point, truth, found).mean_share
@@ -141,7 +142,7 @@ def _highest_share(truth: Truth, found: Sequence[Scored], grid: Grid) -> Operati
             break
         point = other
     for cap in reversed(CAPS[:-1]):
-        if not as_good(other := OperatingPoint(point.confidence, "uniform", cap)):
+        if cap < least_cap or not as_good(other := OperatingPoint(point.confidence, "uniform", cap)):
             break
         point = other
     return point

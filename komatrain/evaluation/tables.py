@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from komatrain.errors import counted
 from komatrain.evaluation.bootstrap import FEWEST_BOOKS, Interval
 from komatrain.evaluation.ready import TOLERANCES
 from komatrain.evaluation.results import CandidateResult, LabelResult, OrderResult, OrderScore
@@ -36,7 +37,7 @@ def _marks(candidate: CandidateResult, result: LabelResult, label: Label) -> Ite
     if result.tuned_on_these_pages:
         yield "its operating point was tuned on these pages"
     if result.missing_pages:
-        yield f"it lacks {result.missing_pages} pages, which count as missed"
+        yield f"it lacks {counted(result.missing_pages, 'page')}, scored as missed"
 
 
 def _label_tables(label: Label, results: Sequence[tuple[CandidateResult, LabelResult]]) -> Iterator[Table]:
@@ -72,7 +73,10 @@ def _label_tables(label: Label, results: Sequence[tuple[CandidateResult, LabelRe
         "ceiling",
     ]
     yield Table(
-        f"{label}: {first.regions:,} regions in {len(first.books)} {candidate.split} books", headings, rows, notes
+        f"{label}: {first.regions:,} regions in {counted(len(first.books), f'{candidate.split} book')}",
+        headings,
+        rows,
+        notes,
     )
     if behind := [(one.candidate, r.against_leader) for one, r in results if r.against_leader]:
         rows = [

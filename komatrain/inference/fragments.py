@@ -9,12 +9,12 @@ REACH = 0.9
 """Fragments join across a gap of up to this many times the smaller one's type size, which is its short side."""
 
 
-def fragment_groups(boxes: Array, reach: float = REACH) -> list[Array]:
+def fragment_groups(boxes: Array) -> list[Array]:
     from scipy.sparse.csgraph import connected_components
 
     size = short_side(boxes)
     count, group = connected_components(
-        gaps(boxes[:, None], boxes).max(axis=2, initial=-np.inf) <= reach * np.minimum(size[:, None], size)
+        gaps(boxes[:, None], boxes).max(axis=2, initial=-np.inf) <= REACH * np.minimum(size[:, None], size)
     )
     return [np.flatnonzero(group == number) for number in range(count)]
 

@@ -1,24 +1,22 @@
 """A page with its crops and reading order drawn on it."""
 
-from collections.abc import Iterable
-
 import cv2
 import numpy as np
 
 from komatrain.datasets.images import as_rgb
-from komatrain.geometry import Array
-from komatrain.pages import Label, Page, Region
+from komatrain.geometry import Array, on_picture
+from komatrain.pages import Label, Page
 
 COLOURS: dict[Label, tuple[int, int, int]] = {"panel": (0, 114, 178), "text": (213, 94, 0), "sfx": (0, 158, 115)}
 
 
-def draw_regions(page: Page, pixels: Array, regions: Iterable[Region] | None = None) -> Array:
+def draw_regions(page: Page, pixels: Array) -> Array:
     """`pixels` is the page's window, at any scale."""
     canvas = np.array(as_rgb(pixels))
-    scale, pen = canvas.shape[1] / page.size[0], max(1, round(min(canvas.shape[:2]) / 280))
-    for region in sorted(page.regions if regions is None else regions, key=lambda region: region.label != "panel"):
+    pen = max(1, round(min(canvas.shape[:2]) / 280))
+    for region in sorted(page.regions, key=lambda region: region.label != "panel"):
         x0, y0, x1, y1 = (
-            ((np.array(region.crop or region.box) - page.bounds[:2] * 2) * scale).round().astype(int).tolist()
+            on_picture(np.array(region.crop or region.box), page, canvas.shape[1::-1]).round().astype(int).tolist()
         )
         cv2.rectangle(canvas, (x0, y0), (x1, y1), COLOURS[region.label], pen)
         if region.order is not None:

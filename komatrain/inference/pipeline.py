@@ -4,13 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from komatrain.datasets.scaling import working_pixels
+from komatrain.datasets.images import load_page_at
+from komatrain.datasets.scaling import working_scale
 from komatrain.datasets.spreads import OVER_THE_GUTTER, has_gutter, split_spread
 from komatrain.errors import UserError
 from komatrain.evaluation.operating_point import untuned
 from komatrain.files import PathLike
+from komatrain.geometry import Array
 from komatrain.inference.detection import as_regions, detect_pixels
 from komatrain.inference.ordering import with_order
+from komatrain.models.info import Network
 from komatrain.models.loading import load_model
 from komatrain.models.ranker_file import Ranker
 from komatrain.pages import Direction, Label, Page, clipped
@@ -32,13 +35,17 @@ class Pipeline:
             (d.info.direction for d in self.detectors if d.info.direction), None
         )
 
+    def sheets(self, page: Page) -> list[tuple[Network, Array]]:
+        """Each detector, with the page's pixels at its working scale."""
+        scales = [working_scale(*page.size, network.info.size) for network in self.detectors]
+        return list(zip(self.detectors, load_page_at(page, scales), strict=True))
+
     def __call__(self, page: Page, may_split: bool) -> list[Page]:
         """The page with its regions; or two, with one number, if it is a spread and `may_split`."""
         is_spread = may_split
-        for network in self.detectors:
+        for network, pixels in self.sheets(page):
             info = network.info
             points = {label: info.points.get(label) or untuned(label) for label in info.labels}
-            pixels = working_pixels(page, info.size)
             is_spread = is_spread and has_gutter(pixels)
             (found,) = detect_pixels(network, [(page, pixels)])
             others = [region for region in page.regions if region.label not in points]

@@ -12,7 +12,7 @@ from komatrain.datasets.photo import STRESSES
 from komatrain.datasets.scaling import working_pixels
 from komatrain.evaluation.operating_point import OperatingPoint, judge_at
 from komatrain.evaluation.ready import Truth
-from komatrain.geometry import as_box, boxes_of
+from komatrain.geometry import as_box, boxes_of, on_picture
 from komatrain.inference.detection import Found, detect_pixels
 from komatrain.models.info import Network
 from komatrain.pages import Label, Page, Region
@@ -27,7 +27,7 @@ def stressed_ready(
     def under_each(page: Page) -> list[tuple[Page, Found]]:
         pixels, results = as_rgb(np.array(working_pixels(page, network.info.size))), []
         height, width = pixels.shape[:2]
-        boxes = (boxes_of(page.regions) - page.bounds[:2] * 2) * np.tile(np.divide((width, height), page.size), 2)
+        boxes = on_picture(boxes_of(page.regions), page, (width, height))
         for name, effect in STRESSES.items():
             changed, moved = effect(pixels, boxes, Random(f"{seed} {name} {page.name}"))
             regions = tuple(

@@ -22,7 +22,7 @@ from komatrain.models.info import METADATA_KEY
 from komatrain.models.onnx_network import as_planes
 from komatrain.models.tflite_network import METADATA_FILE, require_extra
 from komatrain.models.torch_network import Decoded
-from komatrain.models.upstream import ultralytics_version
+from komatrain.models.upstream import STAMP
 from komatrain.models.weights import read_weights
 
 OPSET = 17
@@ -32,8 +32,7 @@ def _metadata(source: Path, size: tuple[int, int], description: object) -> dict[
     weights = read_weights(source)
     return {
         "author": "komatrain",
-        "version": ultralytics_version,
-        "license": "AGPL-3.0 (https://ultralytics.com/license)",
+        **STAMP,
         "task": "detect",
         "stride": 32,
         "batch": 1,

@@ -1,9 +1,12 @@
 """What a detector's file says about itself, and the interface that all its runtimes share."""
 
-from typing import Protocol
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
 
 from msgspec import Struct
 
+from komatrain.errors import UserError
 from komatrain.evaluation.operating_point import OperatingPoint
 from komatrain.files import parse_versioned
 from komatrain.geometry import Array
@@ -40,6 +43,12 @@ class DetectorInfo(Struct, frozen=True):
 
 def parse_info(text: str, where: object) -> DetectorInfo:
     return parse_versioned(text, DetectorInfo, FORMAT_VERSION, where)
+
+
+def exported_info(metadata: Mapping[str, Any], path: Path) -> DetectorInfo:
+    if METADATA_KEY not in metadata:
+        raise UserError(f"{path} wasn't written by `komatrain export`. Give the .pt that it was made from.")
+    return parse_info(metadata[METADATA_KEY], path)
 
 
 class Network(Protocol):

@@ -7,7 +7,7 @@ import numpy as np
 
 from komatrain.errors import UserError
 from komatrain.geometry import Array
-from komatrain.models.info import METADATA_KEY, parse_info
+from komatrain.models.info import exported_info
 
 
 def open_session(path: Path) -> Any:
@@ -36,9 +36,7 @@ class OnnxNetwork:
     batch = 1
 
     def __init__(self, path: Path, session: Any) -> None:
-        if METADATA_KEY not in metadata_of(session):
-            raise UserError(f"{path} wasn't written by `komatrain export`. Give the .pt that it was made from.")
-        self._session, self.info = session, parse_info(metadata_of(session)[METADATA_KEY], path)
+        self._session, self.info = session, exported_info(metadata_of(session), path)
         height, width = session.get_inputs()[0].shape[2:]
         self.fixed_input: tuple[int, int] | None = (width, height)
 

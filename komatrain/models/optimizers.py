@@ -5,11 +5,15 @@ from typing import Any
 import torch
 
 from komatrain.configs.schema import TrainConfig
+from komatrain.models.muon import Muon, suits_muon
 from komatrain.models.upstream import DetectionModel, MuSGD
+
+MUON_GAIN = 5
+"""Muon does best at several times AdamW's rate. With this, one `train.lr` suits both."""
 
 
 def build_optimizer(
-    model: DetectionModel, config: TrainConfig, lr: float, updates: float, fused: bool
+    model: DetectionModel, config: TrainConfig, lr: float, updates: float, precision: str
 ) -> torch.optim.Optimizer:
     """Each group keeps its peak learning rate as `peak_lr`."""
     name, momentum = config.optimizer, config.momentum
@@ -18,19 +22,26 @@ def build_optimizer(
         name, lr, momentum = (
             ("MuSGD", 0.01, 0.9) if updates > 10_000 else ("AdamW", round(0.01 / (4 + head.nc), 6), 0.9)
         )
+    if name == "Muon":
+        lr *= MUON_GAIN
     class_heads = {id(p) for key, p in head.named_parameters() if "cv3" in key.partition(".")[0]}
-    members: dict[tuple[bool, bool], list[torch.nn.Parameter]] = {}
+    members: dict[tuple[bool, bool, bool], list[torch.nn.Parameter]] = {}
     for parameter in model.parameters():
         if parameter.requires_grad:
             boosted = name == "MuSGD" and id(parameter) in class_heads
-            members.setdefault((parameter.ndim > 1, boosted), []).append(parameter)
+            orthogonal = suits_muon(parameter) if name == "Muon" else name == "MuSGD" and parameter.ndim > 1
+            members.setdefault((parameter.ndim > 1, boosted, orthogonal), []).append(parameter)
     groups: list[dict[str, Any]] = [
         {"params": params, "weight_decay": config.weight_decay * is_weight, "peak_lr": lr * (3 if boosted else 1)}
-        | ({"use_muon": is_weight} if name == "MuSGD" else {})
-        for (is_weight, boosted), params in members.items()
+        | {"use_muon": orthogonal}
+        for (is_weight, boosted, orthogonal), params in members.items()
     ]
+    # Under fp16 a fused optimizer unscales gradients itself, too late for clipping.
+    adam: dict[str, Any] = {"lr": lr, "betas": (momentum, 0.999), "fused": precision != "fp16"}
     if name == "AdamW":
-        return torch.optim.AdamW(groups, lr, betas=(momentum, 0.999), fused=fused)
+        return torch.optim.AdamW(groups, **adam)
+    if name == "Muon":
+        return Muon(groups, torch.bfloat16 if precision == "bf16" else torch.float32, **adam)
     if name == "SGD":
         return torch.optim.SGD(groups, lr, momentum, nesterov=momentum > 0)
     return MuSGD(groups, lr=lr, momentum=momentum, nesterov=True, muon=0.2, sgd=1.0)

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from komatrain.files import parse_versioned, write_file
-from komatrain.geometry import Array
+from komatrain.geometry import Array, on_picture
 from komatrain.models.onnx_network import metadata_of, open_session
 from komatrain.models.order_features import FEATURES, decode
 from komatrain.pages import Page
@@ -26,7 +26,7 @@ class RankerInfo(Struct, frozen=True):
 
 def ranker_inputs(page: Page, boxes: Array) -> tuple[Array, Array, Array]:
     """Boxes from the page's own corner, its size, and 1 for right to left."""
-    own = (boxes - page.bounds[:2] * 2).astype(np.float32)
+    own = on_picture(boxes, page).astype(np.float32)
     return own, np.array(page.size, dtype=np.float32), np.array(page.direction == "rtl", dtype=np.float32)
 
 

@@ -4,12 +4,13 @@ import importlib.util
 import json
 import threading
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from komatrain.errors import UserError
 from komatrain.geometry import Array
-from komatrain.models.info import METADATA_KEY, parse_info
+from komatrain.models.info import exported_info
 from komatrain.models.onnx_network import as_planes
 
 METADATA_FILE = "metadata.json"
@@ -25,14 +26,10 @@ class TfliteNetwork:
 
     def __init__(self, path: Path) -> None:
         require_extra("ai_edge_litert")
-        try:
-            with zipfile.ZipFile(path) as archive:
-                metadata = json.loads(archive.read(METADATA_FILE))
-            self.info = parse_info(metadata[METADATA_KEY], path)
-        except (zipfile.BadZipFile, KeyError):
-            raise UserError(
-                f"{path} wasn't written by `komatrain export`. Give the .pt that it was made from."
-            ) from None
+        metadata = {}
+        with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as archive:
+            metadata = json.loads(archive.read(METADATA_FILE))
+        self.info = exported_info(metadata, path)
         height, width = metadata["imgsz"]
         self.fixed_input: tuple[int, int] | None = (width, height)
         self._scale, self._model, self._own = (width, height) * 2, path.read_bytes(), threading.local()

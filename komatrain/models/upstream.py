@@ -35,8 +35,12 @@ with (
 
 logging.getLogger("ultralytics").setLevel(logging.ERROR)
 
+STAMP = {"version": ultralytics_version, "license": "AGPL-3.0 (https://ultralytics.com/license)"}
+"""What Ultralytics writes into each of its own model files."""
+
 __all__ = [
     "GITHUB_ASSETS_NAMES",
+    "STAMP",
     "Detect",
     "DetectionModel",
     "E2ELoss",
@@ -46,6 +50,5 @@ __all__ = [
     "get_cfg",
     "make_anchors",
     "torch_safe_load",
-    "ultralytics_version",
     "v8DetectionLoss",
 ]

@@ -129,6 +129,8 @@ class RunFolder:
             for name, value in settings_of(config).items()
             if name in before and before[name] != value and not name.startswith(FREE_TO_CHANGE)
         ]
+        if start_digest and self.record.start_digest not in (None, start_digest):
+            changes.append("model.weights holds other weights")
         if self.record.corpus_fingerprint != corpus.fingerprint:
             copied = (self.corpus / "corpus.json").is_file()
             changes.append(
@@ -137,7 +139,7 @@ class RunFolder:
         if changes:
             raise UserError(
                 f"{self.path} holds a different run ({', '.join(changes)}). "
-                "Choose another `out`, or pass --overwrite to replace it."
+                f"Choose another `out`, or pass --overwrite to replace it. Its own recipe is {self.config_file}."
             )
 
     def start(self, config: RunConfig, corpus: Corpus, record: Record) -> None:

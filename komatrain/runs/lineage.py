@@ -37,12 +37,12 @@ class Lineage(Struct, frozen=True):
         return cls((Stage(name, (Source(name="training data not recorded", format="weights"),)),))
 
     def then(
-        self, name: str, used: Sequence[tuple[Corpus, Sequence[Page]]], trained: Sequence[Page], generated: bool
+        self, name: str, corpus: Corpus, trained: Sequence[Page], validated: Sequence[Page], generated: bool
     ) -> "Lineage":
-        """`used` holds validation pages too, since they choose the checkpoint."""
-        sources = [source for corpus, pages in used for source in corpus.sources_of(pages)]
+        """The validation pages' sources count too, since they choose the checkpoint."""
+        sources = corpus.sources_of([*trained, *validated])
         generated = generated and all(source.format != GENERATED.format for source in sources)
-        stage = Stage(name, (*sources, *[GENERATED] * generated), tuple(corpus.fingerprint for corpus, _ in used))
+        stage = Stage(name, (*sources, *[GENERATED] * generated), (corpus.fingerprint,))
         return Lineage((*self.stages, stage), tuple(sorted({*self.pages, *map(identity, trained)})))
 
     def require_commercial(self) -> None:

@@ -15,6 +15,10 @@ from komatrain.errors import UserError
 LEASE_SECONDS = 60.0
 
 
+class Busy(UserError):
+    """Another process holds the folder."""
+
+
 def _stop(_: object) -> None:
     say("Another process has taken over this folder, so this one stops.")
     os.kill(os.getpid(), signal.SIGTERM)
@@ -35,9 +39,7 @@ def held(path: Path, lease_seconds: float = LEASE_SECONDS) -> Iterator[None]:
             lease.acquire(timeout=lease_seconds * 1.25)
     except Timeout:
         holder = f" (process {owner.pid} on {owner.hostname})" if (owner := lease.owner) else ""
-        raise UserError(
-            f"Another process is writing {path.parent}{holder}. Wait for it, or choose another `out`."
-        ) from None
+        raise Busy(f"Another process is writing {path.parent}{holder}. Wait for it, or choose another `out`.") from None
     try:
         yield
     finally:

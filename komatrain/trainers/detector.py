@@ -22,11 +22,12 @@ from komatrain.configs.schema import DetectorConfig
 from komatrain.console import say
 from komatrain.datasets.samples import TASK_LABELS, BatchMaker
 from komatrain.datasets.sampling import DrawOrder
-from komatrain.errors import UserError
+from komatrain.errors import UserError, counted
 from komatrain.models.hardware import Hardware, verified
 from komatrain.models.loss import DetectionLoss
+from komatrain.models.starting import build_model
 from komatrain.models.upstream import DetectionModel
-from komatrain.models.weights import Weights, build_model
+from komatrain.models.weights import Weights
 from komatrain.parallel import cores
 from komatrain.runs.folder import RunFolder
 from komatrain.trainers.data import Batches, DetectorData, Draws, TensorBatch, parts_per_batch
@@ -105,13 +106,13 @@ def fit_detector(
         hardware = ranks.from_first(
             lambda: verified(hardware, lambda one: loss_on(one, model, batches[next(iter(draws))]))
         )
-        lr = config.train.finetune_lr if plan.continues and config.train.finetune_lr is not None else config.train.lr
-        module, averaging = DetectorModule(model, state, lr), Averaging(model, state)
+        lr = config.train.finetune_lr if start and config.train.finetune_lr is not None else config.train.lr
+        module, averaging = DetectorModule(model, state, lr, hardware.precision), Averaging(model, state)
         selection = ReadySelection(run, state, averaging, plan.info, plan.val, maker.cache, plan.continues)
         callbacks: list[pl.Callback] = [averaging, selection, Checkpoints(run, state)]
         if first:
             say(
-                f"Training on {ranks.count} x {hardware}, threads: {cores()}. {len(plan.train)} pages, "
+                f"Training on {ranks.count} x {hardware}, threads: {cores()}. {counted(len(plan.train), 'page')}, "
                 f"and {len(plan.val)} to validate."
             )
             callbacks += [ShowProgress(state), *([WandbTracking(config, selection)] if config.wandb.project else [])]

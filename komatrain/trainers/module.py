@@ -28,8 +28,9 @@ def batch_loss(model: DetectionModel, loss: DetectionLoss, batch: TensorBatch) -
 class DetectorModule(pl.LightningModule):
     loss: DetectionLoss
 
-    def __init__(self, model: DetectionModel, state: RunState, lr: float) -> None:
+    def __init__(self, model: DetectionModel, state: RunState, lr: float, precision: str) -> None:
         super().__init__()
+        self.precision = precision
         self.model, self.state, self.lr = model.to(memory_format=torch.channels_last), state, lr  # type: ignore[call-overload]
         self._trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._loss_sum, self._skipped = torch.zeros(()), 0
@@ -45,8 +46,7 @@ class DetectorModule(pl.LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         config = self.state.config
         updates = (config.epochs or 0) * self.state.updates_per_epoch
-        # Under fp16 a fused optimizer unscales gradients itself, too late for clipping.
-        return build_optimizer(self.model, config, self.lr, updates, fused=self.trainer.precision != "16-mixed")
+        return build_optimizer(self.model, config, self.lr, updates, self.precision)
 
     def training_step(self, batch: TensorBatch, _: int) -> torch.Tensor:
         self.loss.set_progress(self.state.progress)

@@ -11,7 +11,7 @@ from komatrain.configs.schema import RankerConfig
 from komatrain.console import say
 from komatrain.datasets.corpus import Corpus
 from komatrain.datasets.generated.order_pages import layout_pages
-from komatrain.errors import UserError
+from komatrain.errors import UserError, counted
 from komatrain.evaluation.order import Attempt, order_result, ordered_boxes, resampler_of
 from komatrain.evaluation.report import write_report
 from komatrain.evaluation.results import OrderResult
@@ -41,7 +41,7 @@ def ordered_pages(corpus: Corpus) -> list[Page]:
 
 def ranker_lineage(config: RankerConfig, corpus: Corpus) -> Lineage:
     pages = ordered_pages(corpus)
-    return Lineage().then(Path(config.out).name, [(corpus, pages)], pages, config.order.generated_pages > 0)
+    return Lineage().then(Path(config.out).name, corpus, pages, (), config.order.generated_pages > 0)
 
 
 def _folds(pages: Sequence[Page], wanted: int | None) -> tuple[Array, str]:
@@ -50,9 +50,8 @@ def _folds(pages: Sequence[Page], wanted: int | None) -> tuple[Array, str]:
         raise UserError("Only one page has a reading order, and it takes two to train and to score. Label more.")
     if len(books) == 1:
         parts = min(len(pages), wanted or 5)
-        return np.arange(len(pages)) * parts // len(
-            pages
-        ), f"{parts} folds inside the one book (expect less on other books)"
+        fold = np.arange(len(pages)) * parts // len(pages)
+        return fold, f"{parts} folds inside the one book (expect less on other books)"
     if wanted and wanted < len(books):
         fold = np.zeros(len(pages), dtype=int)
         for number, (_, held) in enumerate(GroupKFold(wanted).split(book, groups=book)):
@@ -132,7 +131,7 @@ def fit_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, lineage: Li
         tables += order_tables("text order", {"this model": text}, summary[-1:])
     several = sum(len(page.labelled("panel")) > 1 for page in corpus.split("train", "val"))
     if several > len(pages):
-        summary.append(f"Skipped {several - len(pages)} pages without an order label.")
+        summary.append(f"Skipped {counted(several - len(pages), 'page')} without an order label.")
     write_csv(run.results_file, _rows(results))
     write_report(run.path / "report.html", f"Reading order: {run.path.name}", tables)
     return [*summary, "report.html has the figures by book and layout, and the pages whose labels are worth a look."]

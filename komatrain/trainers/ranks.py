@@ -27,6 +27,7 @@ from komatrain.errors import UserError
 from komatrain.parallel import cores
 
 T = TypeVar("T")
+_REPORTS = "KOMATRAIN_REPORTS_TO_FIRST"
 
 
 @dataclass(frozen=True)
@@ -91,16 +92,20 @@ def _own_ranks(config: DetectorConfig) -> Iterator[None]:
         command = [sys.executable, "-m", "komatrain", "train", str(recipe), "--overwrite"]
         others = [
             subprocess.Popen(
-                command, env=os.environ | {"RANK": str(n), "LOCAL_RANK": str(n)}, stdout=subprocess.DEVNULL
+                command, env=os.environ | {"RANK": str(n), "LOCAL_RANK": str(n), _REPORTS: "1"}, stdout=subprocess.PIPE
             )
             for n in range(1, count)
         ]
         try:
+            # torch would wait out its whole timeout for a rank that died before joining.
+            for rank, other in enumerate(others, 1):
+                if other.stdout and not other.stdout.readline():
+                    raise UserError(f"Rank {rank} ended as it started, with status {other.wait()}. It may lack memory.")
             yield
         finally:
             for other in others:
-                other.kill()
-                other.wait()
+                with other:
+                    other.kill()
 
 
 @contextmanager
@@ -129,6 +134,8 @@ def joined(config: DetectorConfig, device: str) -> Iterator[Ranks]:
         if device == "cuda":
             torch.cuda.set_device(environment.local_rank())
         os.environ.update(MASTER_ADDR=environment.main_address, MASTER_PORT=str(environment.main_port))
+        if _REPORTS in os.environ:
+            print("joining", flush=True)
         backend = "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo"
         torch.distributed.init_process_group(
             backend, rank=environment.global_rank(), world_size=started, timeout=timedelta(minutes=30)

@@ -31,13 +31,8 @@ def demo(out: PathLike = "demo", *, minutes: float = 1.5, overwrite: bool = Fals
     write_file(out / "page.png", encode(draw_regions(page, load_page(page)), ".png"))
     lines = [f"On the unseen book {page.book}:"]
     for label, score in (("text", text.text), ("panel", panel.panel)):
-        lines += (
-            [
-                f"  {label} ready {score.ready:.1%} (ceiling {score.ceiling:.1%}), "
-                f"{score.crops_per_region:.2f} crops per region"
-            ]
-            if score
-            else []
-        )
+        if score:
+            ready = f"{score.ready:.1%} (ceiling {score.ceiling:.1%})"
+            lines.append(f"  {label} ready {ready}, {score.crops_per_region:.2f} crops per region")
     lines += [f"  order accuracy {order.order.exact:.1%} of {order.order.pages} pages"] if order.order else []
     return [*lines, f"A page with its crops and order: {out / 'page.png'}"]

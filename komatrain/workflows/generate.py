@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from komatrain.datasets.corpus import Corpus
 from komatrain.datasets.generated.books import write_books
-from komatrain.datasets.generated.drawing import STYLES
+from komatrain.datasets.generated.look import STYLES
+from komatrain.datasets.placing import save_corpus
 from komatrain.errors import UserError, require_choice
 from komatrain.files import OutputFolder, PathLike
 from komatrain.runs.lineage import GENERATED
-from komatrain.workflows.prepare import save_corpus
 
 
 def generate(
@@ -29,11 +29,11 @@ def generate(
     """Draw `books` books of `pages` pages. The last of them are held out, if a number is given."""
     for style in styles:
         require_choice("--style", style, STYLES)
-    drawn = write_books(OutputFolder(Path(out), overwrite), styles, books, pages, seed, height)
-    names = list(dict.fromkeys(page.book for page in drawn))
     val, test = val_books, test_books
     if val + test >= books:
         raise UserError(f"Holding out {val + test} of {books} books leaves none to train on.")
+    drawn = write_books(OutputFolder(Path(out), overwrite), styles, books, pages, seed, height)
+    names = list(dict.fromkeys(page.book for page in drawn))
     source = replace(GENERATED, books=tuple(names))
     return save_corpus(
         Path(out), drawn, [source], val=names[books - test - val : books - test], test=names[books - test :], seed=seed

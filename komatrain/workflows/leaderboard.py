@@ -17,7 +17,8 @@ from komatrain.evaluation.tables import Table, percent, span
 from komatrain.files import read_text, write_csv, write_file, write_json
 from komatrain.inference.latency import milliseconds_a_page
 from komatrain.pages import Label
-from komatrain.workflows.evaluate import Contest, evaluate
+from komatrain.workflows.contest import Contest
+from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.trial import TrialFiles
 
 

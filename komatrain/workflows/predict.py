@@ -14,6 +14,7 @@ from komatrain.datasets.images import encode, load_page
 from komatrain.datasets.inputs import Book, OnUnreadable, gather, joined_strip
 from komatrain.errors import UserError, first_few, require_choice
 from komatrain.files import OutputFolder, PathLike, as_list, refuse_existing
+from komatrain.geometry import on_picture
 from komatrain.inference.overlay import draw_regions
 from komatrain.inference.pipeline import Pipeline
 from komatrain.pages import DIRECTIONS, LABELS, Page, write_pages
@@ -106,7 +107,7 @@ def _pictures(page: Page, crops: bool, draw: bool) -> tuple[Page, dict[str, byte
     pixels, cut = load_page(page), {}
     for label in LABELS if crops else ():
         for number, region in enumerate(page.in_reading_order(label) or page.labelled(label)):
-            box = np.array(region.crop or region.box) - page.bounds[:2] * 2
+            box = on_picture(np.array(region.crop or region.box), page)
             (x0, y0), (x1, y1) = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
             cut[f"{page.page:04d}-{label}-{number:03d}.png"] = encode(pixels[y0:y1, x0:x1], ".png")
     return page, cut, encode(draw_regions(page, pixels), ".png") if draw else None

@@ -4,16 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from komatrain.console import say
 from komatrain.datasets.binding import bind
-from komatrain.datasets.content import with_content
-from komatrain.datasets.corpus import Corpus, Note, Source, identity
+from komatrain.datasets.corpus import Corpus
 from komatrain.datasets.importing import Imported, import_sources
-from komatrain.datasets.sources import all_sources, checked_options, first_group
-from komatrain.datasets.splits import SIDES, as_entries, default_sides, named_sides
-from komatrain.errors import UserError
+from komatrain.datasets.placing import save_corpus
+from komatrain.datasets.sources import all_sources, checked_options
+from komatrain.datasets.splits import SIDES
+from komatrain.errors import UserError, counted
 from komatrain.files import PathLike, as_list, refuse_existing
-from komatrain.pages import LABELS, Page
+from komatrain.pages import LABELS
 
 
 def prepare(
@@ -48,41 +47,6 @@ def prepare(
     return save_corpus(out, pages, origins, notes, val=val, test=test, series_pattern=series_pattern, seed=seed)
 
 
-def save_corpus(
-    out: Path,
-    pages: Sequence[Page],
-    sources: Sequence[Source],
-    notes: Sequence[Note] = (),
-    *,
-    val: Sequence[str] = (),
-    test: Sequence[str] = (),
-    series_pattern: str | None = None,
-    seed: int = 0,
-) -> Corpus:
-    def series_of(book: str) -> str:
-        return (series_pattern and first_group(series_pattern, book, "--series-pattern")) or book
-
-    before = Corpus.load(out) if (out / "corpus.json").is_file() else None
-    named = named_sides(pages, val, test) if val or test else None
-    pages = with_content(pages)
-    if named:
-        sides = [side or "train" for side in named]
-    else:
-        source_of = {book: number for number, source in reversed(list(enumerate(sources))) for book in source.books}
-        sides = default_sides(pages, _earlier_sides(pages, before), source_of, series_of, seed)
-    whole = {book: side for side, books in as_entries(pages, sides).items() for book in books}
-    remembered = {**(before.book_sides if before else {})}
-    for book in dict.fromkeys(page.book for page in pages):
-        remembered.pop(book, None)
-        remembered |= {book: whole[book]} if book in whole else {}
-    kept, left_out = _without_leaks(pages, sides)
-    corpus = Corpus(out, pages, as_entries(pages, kept), sources, [*notes, *left_out], remembered)
-    corpus.save(out)
-    if before:
-        say(f"Since it was last prepared: {'; '.join(corpus.changes_since(before)) or 'no page has changed'}.")
-    return corpus
-
-
 def _require_one_convention(imported: Sequence[Imported]) -> None:
     balloons = [one for one in imported if one.source.text_boxes == "balloons" and not one.mapped_by_user]
     lettering = [one for one in imported if one.source.text_boxes == "lettering"]
@@ -93,41 +57,6 @@ def _require_one_convention(imported: Sequence[Imported]) -> None:
         )
 
 
-def _earlier_sides(pages: Sequence[Page], before: Corpus | None) -> list[str | None]:
-    """By book, or else by picture, which survives a book's renaming and a page's renumbering."""
-    if before is None:
-        return [None] * len(pages)
-    placed = {side_book: side for side in SIDES for side_book in before.splits.get(side, [])} | dict(before.book_sides)
-    old = [(page, side) for page, side in zip(before.pages, before.sides, strict=True) if page.annotated and side]
-    by_picture = {identity(page): side for page, side in old if page.content and page.content.sketch}
-    by_file = {(page.book, page.image or page.page, page.member, page.window): side for page, side in old}
-    return [
-        placed.get(page.book)
-        or by_file.get((page.book, page.image or page.page, page.member, page.window))
-        or by_picture.get(identity(page))
-        for page in pages
-    ]
-
-
-def _without_leaks(pages: Sequence[Page], sides: Sequence[str]) -> tuple[list[str | None], list[Note]]:
-    """A page that stands on two sides stays on one: training if it is there, else test."""
-    seen: dict[str, dict[str, str]] = {side: {} for side in SIDES}
-    for page, side in zip(pages, sides, strict=True):
-        if page.content and page.content.sketch:
-            seen[side].setdefault(page.content.digest, page.name)
-    kept: list[str | None] = []
-    notes = []
-    for page, side in zip(pages, sides, strict=True):
-        digest = page.content.digest if page.content else ""
-        twin = side != "train" and (seen["train"].get(digest) or (side == "val" and seen["test"].get(digest)))
-        if twin:
-            notes.append(Note("identical page, kept out of val and test", page.name, f"same as {twin}"))
-        elif side != "train" and page.machine_made:
-            notes.append(Note("machine-made, kept out of val and test", page.name))
-        kept.append(None if twin or (side != "train" and page.machine_made) else side)
-    return kept, notes
-
-
 def summary(corpus: Corpus) -> list[str]:
     lines = []
     for side in SIDES:
@@ -135,9 +64,10 @@ def summary(corpus: Corpus) -> list[str]:
         counts: Mapping[str, int] = Counter(region.label for page in pages for region in page.regions)
         regions = "".join(f", {counts[label]:,} {label}" for label in LABELS if counts[label])
         inside = " (split inside a book)" * (side != "train" and corpus.splits_inside_a_book(side))
-        lines.append(f"{side}: {len({page.book for page in pages})} books, {len(pages):,} pages{regions}{inside}")
+        books = counted(len({page.book for page in pages}), "book")
+        lines.append(f"{side}: {books}, {counted(len(pages), 'page')}{regions}{inside}")
     lines += [
-        f"{source.name}: {source.format}, {len(source.books)} books, licence {source.licence}"
+        f"{source.name}: {source.format}, {counted(len(source.books), 'book')}, licence {source.licence}"
         for source in corpus.sources
     ]
     noted = Counter(note.kind for note in corpus.notes)

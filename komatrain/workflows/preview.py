@@ -15,6 +15,9 @@ from komatrain.datasets.sampling import DrawOrder
 from komatrain.errors import UserError
 from komatrain.files import PathLike, refuse_existing, write_file
 from komatrain.inference.overlay import COLOURS
+from komatrain.models.locating import model_file
+from komatrain.models.weights import read_weights
+from komatrain.trainers.plan import make_plan
 
 COLUMNS, ROWS, LONGEST_SIDE = 6, 4, 400
 
@@ -27,10 +30,10 @@ def preview(recipe: PathLike, overrides: Sequence[str] = (), *, overwrite: bool 
     out = Path(config.out or "preview.png")
     out = out if out.suffix.lower() in (".png", ".jpg") else out / "preview.png"
     refuse_existing(out, overwrite)
-    pages = [page for page in Corpus.load(config.data).split("train") if config.task in page.annotated]
-    if not pages:
-        raise UserError(f"No training page of {config.data} is labelled for {config.task}.")
-    maker, order = BatchMaker(pages, config), DrawOrder(pages, config.train, config.train.generated, config.seed)
+    # Ultralytics' weights add no pages to a run, so they needn't be downloaded for this.
+    start = read_weights(path).info if (path := model_file(config.model.weights)) else None
+    plan = make_plan(config, Corpus.load(config.data), start)
+    maker, order = BatchMaker(plan.train, config), DrawOrder(plan.train, config.train, plan.generated, config.seed)
     batch = maker(Draw(0, 0, 0, tuple(np.resize(order.epoch(0), COLUMNS * ROWS).tolist()), mosaic=True))
     for sample, x0, y0, x1, y1, number in batch.boxes.round().astype(int).tolist():
         cv2.rectangle(batch.pixels[sample], (x0, y0), (x1, y1), COLOURS[maker.labels[number]], 2)

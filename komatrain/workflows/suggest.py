@@ -12,7 +12,6 @@ from komatrain.datasets.corpus import Corpus, identity
 from komatrain.datasets.formats import cvat, label_studio
 from komatrain.datasets.images import address_of, encode, load_page
 from komatrain.datasets.inputs import gather
-from komatrain.datasets.scaling import working_pixels
 from komatrain.errors import UserError, require_choice
 from komatrain.files import OutputFolder, PathLike, as_list, write_json
 from komatrain.inference.detection import detect_pixels
@@ -103,10 +102,9 @@ def suggest(
     pages = _unlabelled(as_list(inputs), [Corpus.load(path) for path in known], set(pipeline.labels))
 
     def looked_at(page: Page) -> tuple[float, str | None]:
-        sheets = [(network, working_pixels(page, network.info.size)) for network in pipeline.detectors]
-        return sum(uncertainty(detect_pixels(network, [(page, pixels)])[0]) for network, pixels in sheets), sketch(
-            sheets[0][1]
-        )
+        sheets = pipeline.sheets(page)
+        doubt = sum(uncertainty(detect_pixels(network, [(page, pixels)])[0]) for network, pixels in sheets)
+        return doubt, sketch(sheets[0][1])
 
     looks = track(threaded_map(looked_at, pages), "looking at pages", len(pages))
     inked = [(page, doubt, outline) for page, (doubt, outline) in zip(pages, looks, strict=True) if outline]

@@ -17,7 +17,7 @@ from komatrain.console import say
 from komatrain.datasets.corpus import Corpus
 from komatrain.errors import Stopped, UserError
 from komatrain.files import PathLike, write_csv
-from komatrain.models.locating import model_file
+from komatrain.models.locating import SHIPPED_FOLDER, model_file
 from komatrain.runs.card import write_card
 from komatrain.runs.folder import FORMAT_VERSION, Record, RunFolder
 from komatrain.runs.lineage import AGPL_NOTICE, Lineage
@@ -35,9 +35,7 @@ def train(recipe: PathLike, overrides: Sequence[str] = (), *, overwrite: bool = 
 def train_config(config: DetectorConfig | RankerConfig, *, overwrite: bool = False) -> RunFolder:
     started = time.monotonic()
     corpus = checked_corpus(config)
-    config = dataclasses.replace(
-        config, data=str(corpus.folder.resolve()), out=str(Path(config.out).expanduser().resolve())
-    )
+    config = dataclasses.replace(config, data=str(corpus.folder.resolve()), out=str(Path(config.out).resolve()))
     run = RunFolder(config.out)
     if not overwrite and run.exists and run.record.finished:
         run.require_same(config, corpus, _start_digest(config))
@@ -55,7 +53,7 @@ def checked_corpus(config: RunConfig) -> Corpus:
     for name, value, example in (("data", config.data, "CORPUS"), ("out", config.out, "RUN")):
         if not value:
             raise UserError(f"{name} isn't set. Add {name}={example} to the command.")
-    data, out = Path(config.data).expanduser(), Path(config.out).expanduser()
+    data, out = Path(config.data), Path(config.out)
     if data.resolve() in (out.resolve(), RunFolder(out).corpus.resolve()):
         raise UserError(f"out={config.out} would write over data={config.data}. Give the run a folder of its own.")
     if isinstance(config, DetectorConfig) and config.wandb.project and not importlib.util.find_spec("wandb"):
@@ -72,7 +70,8 @@ def check_licences(config: RunConfig, lineage: Lineage) -> None:
 
 def _start_digest(config: RunConfig) -> str | None:
     path = model_file(config.model.weights) if isinstance(config, DetectorConfig) else None
-    return xxhash.xxh3_64_hexdigest(path.read_bytes()) if path else None
+    # The shipped weights may change with a release, but their lineage doesn't, so a run may go on.
+    return xxhash.xxh3_64_hexdigest(path.read_bytes()) if path and path.parent != SHIPPED_FOLDER else None
 
 
 def _open(run: RunFolder, config: RunConfig, given: Corpus, seen: Corpus, lineage: Lineage, overwrite: bool) -> None:
@@ -112,7 +111,7 @@ def _train_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, overwrit
 def _train_detector(config: DetectorConfig, corpus: Corpus, run: RunFolder, overwrite: bool, started: float) -> None:
     from komatrain.callbacks.progress import describe
     from komatrain.models.hardware import choose_hardware
-    from komatrain.models.weights import starting_weights
+    from komatrain.models.starting import starting_weights
     from komatrain.trainers.detector import fit_detector
     from komatrain.trainers.plan import check_images, make_plan
     from komatrain.trainers.ranks import joined

@@ -1,6 +1,7 @@
 """One trial of a sweep, as the job that a launcher starts."""
 
 import sys
+import time
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from komatrain.errors import Stopped, UserError
 from komatrain.files import write_file
 from komatrain.runs.folder import RunFolder
+from komatrain.runs.lock import Busy
 from komatrain.workflows.train import train
 
 
@@ -29,11 +31,21 @@ class TrialFiles:
         return self.sweep / "jobs" / f"{self.name}{suffix}"
 
 
+def _train_in_turn(recipe: str) -> None:
+    """A sweep that was killed before it recorded a job starts a second one, which waits for the first."""
+    while True:
+        try:
+            train(recipe)
+            return
+        except Busy:
+            time.sleep(2)
+
+
 def run_trial(recipe: str, cancelling_is_final: bool = False) -> None:
     """The sweep learns the outcome from the run folder, or from the error file beside the recipe."""
     error_file = Path(recipe).with_suffix(".error")
     try:
-        train(recipe)
+        _train_in_turn(recipe)
     except Stopped as stop:
         if cancelling_is_final and stop.requeued is False:
             write_file(error_file, "The job was cancelled, or its time limit is too short for one epoch.")

@@ -62,3 +62,16 @@ def test_a_space_comes_from_the_recipe_and_the_command_line(tmp_path):
     assert sweep.space == {"recipe": ["text", "text-v0"], "train.lr": Range(0.0001, 0.01, True)}
     assert (sweep.options.trials, sweep.options.slurm.partition, sweep.is_grid) == (5, "gpu", False)
     assert sweep.config({"recipe": "text-v0", "train.lr": 0.01}).model.size == 1024
+
+
+def test_a_learning_rate_that_is_set_is_the_one_used_from_any_weights(tmp_path):
+    assert load_config("text").train.finetune_lr is not None
+    assert load_config("text", ["train.lr=0.01"]).train.finetune_lr is None
+    assert load_config(put(tmp_path / "r.yaml", "base: panel\ntrain: {lr: 0.01}")).train.finetune_lr is None
+    assert load_config("text", ["train.lr=0.01", "train.finetune_lr=0.002"]).train.finetune_lr == 0.002
+
+
+def test_every_path_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    config = load_config("text", ["data=~/c", "out=~/r", "model.weights=~/old"])
+    assert (config.data, config.out, config.model.weights) == tuple(str(tmp_path / name) for name in ("c", "r", "old"))

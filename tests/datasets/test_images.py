@@ -6,7 +6,7 @@ from PIL import Image
 
 from komatrain.configs.schema import CacheConfig
 from komatrain.datasets.cache import PageCache
-from komatrain.datasets.images import Address, as_rgb, load_image, load_page, read_header
+from komatrain.datasets.images import Address, as_rgb, load_image, load_page, load_page_at, read_header
 from komatrain.errors import UserError
 from tests.support import page, picture
 
@@ -85,3 +85,11 @@ def test_past_its_cap_the_cache_stops_growing_and_later_makes_room(tmp_path):
     cache.make_room(["0"])
     assert len(list(cache.folder.iterdir())) == 1
     assert np.array_equal(cache.fetch("0", lambda: 1 / 0), GREY)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_a_page_at_several_scales_is_the_same_as_at_each_alone(tmp_path, suffix):
+    own = page(image=str(picture(tmp_path / f"p{suffix}", (800, 1200))), window=(0, 0, 400, 1200))
+    scales = [0.7, 0.2, 1.5, 0.4]
+    for pixels, scale in zip(load_page_at(own, scales), scales, strict=True):
+        assert np.array_equal(pixels, load_page(own, scale)) and len(pixels) == round(1200 * scale)

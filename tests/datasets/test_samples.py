@@ -6,12 +6,11 @@ import pytest
 from PIL import Image
 
 from komatrain.configs.loading import load_config
-from komatrain.datasets.generated.drawing import STYLES
 from komatrain.datasets.photo import STRESSES
 from komatrain.datasets.samples import BatchMaker, Draw
 from komatrain.datasets.sampling import DrawOrder
-from komatrain.geometry import area, as_boxes, overlap
-from tests.support import drawn, page
+from komatrain.geometry import area, as_boxes
+from tests.support import page
 
 BOX = (200, 300, 330, 520)
 
@@ -36,10 +35,18 @@ def marked_page(tmp_path):
 @pytest.mark.parametrize("recipe", ["text", "panel"])
 def test_boxes_stay_on_their_pixels(marked_page, recipe):
     plain = ["augment.tone=0", "augment.invert=0", "augment.blur=0", "augment.collage=0", "augment.focus=1"]
+    plain += ["train.box_margin=0"]
     batch = BatchMaker([marked_page(recipe)], load_config(recipe, plain))(Draw(0, 0, 0, (0,) * 16, True))
     assert len(batch.boxes) == 16
     for sample, *box, _ in batch.boxes:
         assert abs(dark_box(batch.pixels[int(sample)]) - box).max() <= 2
+
+
+def test_the_box_margin_grows_real_and_generated_boxes_alike(marked_page):
+    tight, loose = (BatchMaker([marked_page()], load_config("text", [f"train.box_margin={m}"])) for m in (0, 3))
+    for index in (0, 1):
+        grown = loose.sheet(index).boxes - tight.sheet(index).boxes
+        assert len(grown) and np.allclose(grown, (-3, -3, 3, 3, 0))
 
 
 def test_a_mosaic_marks_only_the_pages_that_do_not_know_a_label(marked_page):
@@ -76,14 +83,3 @@ def test_a_phone_effect_changes_the_picture_and_moves_the_boxes_with_it(name):
     x0, y0, x1, y1 = moved[0].round().astype(int)
     inside, around = pixels[y0 + 12 : y1 - 12, x0 + 12 : x1 - 12], pixels[y0 - 9 : y0 - 5, x0:x1]
     assert inside.mean() + 40 < around.mean()
-
-
-@pytest.mark.parametrize("style", STYLES)
-def test_generated_pages_are_seeded_and_labelled_in_order(style):
-    (first, pixels), (again, same) = drawn(7, style), drawn(7, style)
-    assert first == again and np.array_equal(pixels, same)
-    assert pixels.shape[:2] == (first.height, first.width)
-    panels, texts = first.in_reading_order("panel"), first.in_reading_order("text")
-    assert panels and texts and [text.panel for text in texts] == sorted(text.panel for text in texts)
-    if style != "webtoon":
-        assert all(overlap(np.array(text.box), np.array(panels[text.panel].box)) > 0 for text in texts)

@@ -91,6 +91,8 @@ def test_the_fewest_crops_win_and_then_the_smallest_cap():
     ]
     point = search(truth, found)
     assert (judge_at(point, truth, found).crops, point.cap) == (2, 0.05)
+    assert search(truth, found, least_cap=0.12).cap == 0.15
+    assert search(truth, found, least_confidence=0.85).confidence >= 0.85
 
 
 def test_with_nothing_ready_the_highest_share_wins():

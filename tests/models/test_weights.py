@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from komatrain.errors import UserError
-from komatrain.models import weights
+from komatrain.models import starting, weights
 from komatrain.models.hardware import REFERENCE, Hardware, verified
 from komatrain.models.torch_network import Decoded
 from komatrain.models.upstream import DetectionModel
@@ -27,7 +27,7 @@ def releases(tmp_path, monkeypatch):
     (folder := tmp_path / "releases").mkdir()
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    monkeypatch.setattr(weights, "PRETRAINED_URL", f"http://127.0.0.1:{server.server_port}/")
+    monkeypatch.setattr(starting, "PRETRAINED_URL", f"http://127.0.0.1:{server.server_port}/")
     monkeypatch.setenv("KOMATRAIN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield folder
@@ -55,7 +55,7 @@ def test_a_failed_download_names_the_key_and_trains_nothing(releases, corpus, tm
 
 @pytest.mark.parametrize(("reach", "strides"), [(None, 15), (3, 6.2)])
 def test_how_wide_a_fresh_heads_first_boxes_are(reach, strides):
-    boxes = Decoded(weights.build_model("yolo11n.yaml", None, ("panel",), reach))(torch.rand(1, 3, 64, 64))
+    boxes = Decoded(starting.build_model("yolo11n.yaml", None, ("panel",), reach))(torch.rand(1, 3, 64, 64))
     assert boxes[0, 2, 0] / 8 == pytest.approx(strides, rel=0.15)
 
 

@@ -12,8 +12,8 @@ from komatrain.callbacks.state import RunState
 from komatrain.configs.loading import load_config
 from komatrain.datasets.samples import BatchMaker, Draw
 from komatrain.models.loss import DetectionLoss
+from komatrain.models.starting import build_model
 from komatrain.models.torch_network import as_input
-from komatrain.models.weights import build_model
 from komatrain.trainers import module
 from komatrain.trainers.data import Batches, TensorBatch
 from komatrain.trainers.module import DetectorModule, batch_loss
@@ -73,7 +73,8 @@ def test_a_step_has_the_stock_trainers_loss_and_gradients(architecture, corpus, 
         "enable_model_summary": False,
     }
     pl.Trainer(accelerator="cpu", max_steps=1, **quiet).fit(
-        Watched(model, state, config.lr).to(memory_format=torch.contiguous_format), DataLoader([batch], batch_size=None)
+        Watched(model, state, config.lr, "fp32").to(memory_format=torch.contiguous_format),
+        DataLoader([batch], batch_size=None),
     )
     assert len(boxes) > 4 and state.losses[0] * 4 == pytest.approx(stock["loss"].item(), rel=1e-4)
     assert ours.keys() == stock["gradients"].keys()

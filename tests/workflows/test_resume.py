@@ -242,3 +242,9 @@ def test_wandb_being_logged_out_and_down_does_not_stop_training(corpus, tmp_path
         stdin=subprocess.DEVNULL,
     )
     assert result.returncode == 0 and "Logging offline" in result.stderr
+
+
+def test_a_rank_that_dies_before_joining_ends_the_run_at_once(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "executable", shutil.which("false"))
+    with pytest.raises(UserError, match="Rank 1 ended as it started, with status 1"):
+        train("text", settings(corpus, tmp_path / "run", "trainer.devices=2"))

@@ -7,11 +7,10 @@ import threading
 import psutil
 import pytest
 
-from komatrain.configs.loading import load_config
+from komatrain.configs.loading import load_config, to_yaml
 from komatrain.errors import UserError
 from komatrain.runs.folder import RunFolder
-from komatrain.workflows import sweep as sweeping
-from komatrain.workflows.launchers import Job
+from komatrain.workflows.launchers import LAUNCHERS, Job
 from komatrain.workflows.sweep import sweep
 from komatrain.workflows.trial import run_trial
 from tests.support import KOMATRAIN, TINY, put, wait_for
@@ -75,7 +74,7 @@ def test_a_killed_sweep_adopts_its_live_trial_and_resumes_a_killed_one(arguments
 
 
 def test_the_leaderboard_the_winners_recipe_and_one_look_at_the_test_books(arguments, tmp_path, monkeypatch):
-    monkeypatch.setitem(sweeping.LAUNCHERS, "local", InProcess)
+    monkeypatch.setitem(LAUNCHERS, "local", InProcess)
     broken = put(tmp_path / "broken.yaml", "backbone: nonsense")
     arguments = [*arguments, "model.size=896", f"space.model.weights=[{broken}, yolo11n.yaml, text]"]
     winner, loser, failed = sweep("text", arguments).standings
@@ -99,7 +98,7 @@ def test_the_leaderboard_the_winners_recipe_and_one_look_at_the_test_books(argum
 
 
 def test_trials_that_fail_alike_end_the_sweep_and_a_wrong_space_starts_none(arguments, tmp_path, monkeypatch):
-    monkeypatch.setitem(sweeping.LAUNCHERS, "local", InProcess)
+    monkeypatch.setitem(LAUNCHERS, "local", InProcess)
     with pytest.raises(UserError, match="multiple of 32"):
         sweep("text", [*arguments, "space.model.size=[128, 100]"])
     assert not (tmp_path / "sweep").exists()
@@ -129,7 +128,18 @@ def test_a_trial_behind_the_median_is_pruned(arguments, tmp_path, monkeypatch):
         "results",
         lambda run: [row | {"val/ready": 0.9 * (run.path.name != "trial-003")} for row in results(run)],
     )
-    monkeypatch.setitem(sweeping.LAUNCHERS, "local", Scripted)
+    monkeypatch.setitem(LAUNCHERS, "local", Scripted)
     standings = sweep("text", [*arguments, "train.epochs=12", "space.seed=[1, 2, 3, 4]"]).standings
     assert {one.trial: one.state for one in standings if one.state != "complete"} == {"trial-003": "pruned"}
     assert 3 <= len(results(RunFolder(tmp_path / "sweep" / "trial-003"))) < 12
+
+
+def test_a_second_job_for_one_trial_waits_its_turn(arguments, tmp_path):
+    recipe = put(tmp_path / "trial.yaml", to_yaml(load_config("text", arguments)))
+    run, job = RunFolder(tmp_path / "sweep"), threading.Thread(target=run_trial, args=[str(recipe)])
+    with run.locked():
+        job.start()
+        job.join(4)
+        assert job.is_alive() and not run.exists
+    job.join()
+    assert run.record.finished and not recipe.with_suffix(".error").exists()

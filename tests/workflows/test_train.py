@@ -8,13 +8,17 @@ import torch
 from msgspec.structs import replace
 
 from komatrain.callbacks import checkpoints, ready
+from komatrain.configs.loading import load_config
 from komatrain.datasets.corpus import Corpus
 from komatrain.datasets.licences import declared
 from komatrain.errors import UserError
 from komatrain.evaluation.mean_ap import MeanAp
 from komatrain.inference.detection import NOTHING
+from komatrain.models.locating import require_model_file
 from komatrain.models.weights import read_weights
+from komatrain.runs.lineage import Lineage
 from komatrain.trainers import module
+from komatrain.trainers.plan import make_plan
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.generate import generate
 from komatrain.workflows.preview import preview
@@ -59,7 +63,7 @@ def test_best_pt_is_the_epoch_with_the_highest_ready(corpus, tmp_path, monkeypat
 
 
 def test_starting_weights_are_kept_if_nothing_beats_them_and_patience_stops_the_run(corpus, tmp_path):
-    ruin = ["train.finetune_lr=0.5", "train.warmup_steps=0", "train.repeats=1", "train.patience=2", "train.generated=0"]
+    ruin = ["train.lr=0.5", "train.warmup_steps=0", "train.repeats=1", "train.patience=2", "train.generated=0"]
     run = train("text", [f"data={corpus.folder}", f"out={tmp_path / 'run'}", *ruin])
     assert [row["epoch"] for row in run.results()] == [0, 1, 2]
     assert read_weights(run.best).info.epoch == 0 and "kept" in run.card.read_text()
@@ -101,7 +105,7 @@ def test_a_finished_run_is_left_alone_and_a_different_one_is_refused(tiny, corpu
     with pytest.raises(UserError, match=r"train\.lr: 0\.003 -> 0\.1"):
         tiny("train.lr=0.1")
     relabelled = changed(corpus, tmp_path / "c", pages=[replace(corpus.pages[0], regions=()), *corpus.pages[1:]])
-    with pytest.raises(UserError, match="1 pages relabelled"):
+    with pytest.raises(UserError, match="1 page relabelled"):
         tiny(data=relabelled)
     notes = put(tmp_path / "run" / "notes.txt", "mine")
     assert tiny("train.lr=0.1", overwrite=True).settings["train.lr"] == 0.1 and notes.exists()
@@ -115,6 +119,9 @@ def test_the_starting_weights_may_move_but_not_change(tiny, text_run, tmp_path):
     assert tiny(f"model.weights={shutil.copy(text_run.best, tmp_path / 'moved.pt')}").record == first
     with pytest.raises(UserError, match=r"model\.weights"):
         tiny("model.weights=text")
+    shutil.copy(require_model_file("text"), tmp_path / "moved.pt")
+    with pytest.raises(UserError, match="holds other weights"):
+        tiny(f"model.weights={tmp_path / 'moved.pt'}")
 
 
 def test_bad_data_is_refused_before_any_work(tiny, corpus, tmp_path):
@@ -184,6 +191,16 @@ def test_adapting_replays_old_pages_but_none_that_the_new_corpus_has(text_run, c
     assert old_train[-1].book in [book for source in run.record.lineage.stages[-1].sources for book in source.books]
 
 
+@pytest.mark.parametrize(
+    ("lineage", "share", "warned"), [(None, 0.15, False), (Lineage.unknown("theirs.pt"), 0.4, True)]
+)
+def test_generated_pages_stand_in_for_the_starting_weights_own(corpus, lineage, share, warned):
+    info = read_weights(require_model_file("text")).info
+    plan = make_plan(load_config("text"), corpus, replace(info, lineage=lineage or info.lineage))
+    assert (plan.generated, "forgetting wasn't measured" in "".join(plan.caveats)) == (share, warned)
+    assert make_plan(load_config("text", ["train.replay=false"]), corpus, info).generated == 0
+
+
 def test_a_non_finite_loss_reaches_no_weights(tiny, monkeypatch):
     steps, as_input = iter(range(1000)), module.as_input
     monkeypatch.setattr(module, "as_input", lambda pixels: as_input(pixels) * (torch.nan if next(steps) == 1 else 1))
@@ -245,3 +262,13 @@ def test_the_cards_recipes_train_and_preview(recipe, tiny, corpus, tmp_path):
         preview(recipe, [f"data={corpus.folder}", f"out={tmp_path / 'p.png'}", "model.size=128"]).stat().st_size
         > 10_000
     )
+
+
+def test_a_preview_shows_the_replayed_pages_too(text_run, tmp_path):
+    new = generate(tmp_path / "new", styles=["webtoon"], books=2, pages=1, seed=8)
+    settings = [f"data={new.folder}", f"model.weights={text_run.path}"]
+    mixed, alone = (
+        preview("text", [*settings, f"train.replay={replay}", f"out={tmp_path / f'{replay}.png'}"])
+        for replay in (True, False)
+    )
+    assert mixed.read_bytes() != alone.read_bytes()

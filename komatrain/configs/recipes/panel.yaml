@@ -10,9 +10,11 @@ train:
   epochs: 30
   repeats: 8
   batch: 8
-  generated: 0.15
+  generated: 0.2
+  generated_pages: 2000
+  optimizer: Muon
   lr: 0.003
-  finetune_lr: 0.001
+  finetune_lr: 0.0005
   weight_decay: 0.05
   warmup_steps: 30
   norm_momentum: 0.1
@@ -20,9 +22,9 @@ train:
   average_ramp: 300
 augment:
   scale: 0.1
-  stretch: 0.05
+  stretch: 0.2
   translate: 0.03
-  collage: 0.45
+  collage: 0.6
   fliplr: 0.5
   flipud: 0.3
   tone: 0.3

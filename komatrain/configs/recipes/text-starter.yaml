@@ -5,16 +5,20 @@ base: text
 model:
   weights: yolo11n.yaml
 train:
-  minutes: 7
+  epochs: 8
+  window: 320
+  box_margin: 0
   average_decay: 0.995
   batch: 16
   lr: 0.004
   repeats: 5000
   epoch_size: 8000
   generated: 1.0
-  generated_pages: 2000
+  generated_pages: 4000
   # Real art draws more faint boxes than generated art does, and below this they break the crop budget.
   least_confidence: 0.35
+  # Some people box text far more loosely than the generator does.
+  least_cap: 1.0
 augment:
   scale: 0.35
   tone: 0.5

@@ -10,8 +10,12 @@ train:
   repeats: 12
   batch: 8
   window: 256
+  # Between touching balloons there is no room to pad, and a crop may lose 1% of its text but hold 10% of the next.
+  box_margin: 1.5
+  generated_pages: 1000
+  optimizer: Muon
   lr: 0.003
-  finetune_lr: 0.001
+  finetune_lr: 0.0005
   weight_decay: 0.05
   warmup_steps: 30
   norm_momentum: 0.1

@@ -127,9 +127,9 @@ def _document(pages: Sequence[Page], folder: Path) -> bytes:
         make.annotation(make.p()),
         make.coverpage(image(pages[0])),
         make.languages(make("text-layer", lang="und", show="false")),
-        *[make("reading-direction", "RTL")]
-        * (pages[0].direction == "rtl"),  # from ACBF 1.2; 1.1 has only left to right
     )
+    if pages[0].direction == "rtl":
+        book.append(make("reading-direction", "RTL"))  # from ACBF 1.2; 1.1 has only left to right
     published = make("publish-info", make.publisher(), make("publish-date", today, value=today))
     written = make("document-info", make.author(make.nickname("komatrain")), make("creation-date", today, value=today))
     document = make.ACBF(make("meta-data", book, published, written), body)

@@ -14,8 +14,9 @@ from komatrain.datasets.formats.reading import Entry, Glance, Reading, Shape, bl
 from komatrain.datasets.images import Address, encode, load_page
 from komatrain.datasets.licences import stated
 from komatrain.datasets.listing import Listing, folder_of, relative
-from komatrain.errors import UserError
+from komatrain.errors import UserError, counted
 from komatrain.files import OutputFolder
+from komatrain.geometry import on_picture
 from komatrain.pages import LABELS, Page
 from komatrain.parallel import threaded_map
 
@@ -123,7 +124,7 @@ def write(pages: Sequence[Page], out: Path, overwrite: bool, sides: Sequence[str
     complete = [(page, side) for page, side in placed if needed <= set(page.annotated)]
     if len(complete) < len(placed):
         say(
-            f"Left out {len(placed) - len(complete)} pages that don't label all of "
+            f"Left out {counted(len(placed) - len(complete), 'page')} not labelled for all of "
             f"{', '.join(sorted(needed))}. --label picks one."
         )
     pictures = threaded_map(lambda item: encode(load_page(item[0]), ".jpg", 95), complete)
@@ -132,7 +133,7 @@ def write(pages: Sequence[Page], out: Path, overwrite: bool, sides: Sequence[str
         folder.file(f"images/{name}.jpg").write_bytes(picture)
         lines = []
         for region in page.regions:
-            x0, y0, x1, y1 = (np.array(region.box) - page.bounds[:2] * 2) / (page.size * 2)
+            x0, y0, x1, y1 = on_picture(np.array(region.box), page, (1, 1))
             lines.append(
                 f"{labels.index(region.label)} {(x0 + x1) / 2:.7f} {(y0 + y1) / 2:.7f} {x1 - x0:.7f} {y1 - y0:.7f}\n"
             )
