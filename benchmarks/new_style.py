@@ -17,6 +17,7 @@ from komatrain.datasets.photo import PHONE_EFFECTS
 from komatrain.datasets.splits import as_entries
 from komatrain.files import write_file
 from komatrain.inference.overlay import draw_regions
+from komatrain.models.loading import load_detector
 from komatrain.pages import Page, read_pages, write_pages
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.generate import generate
@@ -38,7 +39,12 @@ def adapt(bench: Bench) -> dict[str, object]:
     old, manga = bench.trained("text"), bench.task_corpus("text")
     western = bench.corpus("craphound", bench.books("Craphound"), val=["Craphound:10-22"], style="western")
     new, _ = bench.train("text", "adapted", western, f"model.weights={old}", f"train.minutes={bench.minutes or 5}")
-    return _before_and_after(old, new, manga=manga, western=western)
+    point = load_detector(old).info.points["text"]
+    as_before = {"conf": point.confidence, "pad": f"{point.policy}:{point.cap}"}
+    return _before_and_after(old, new, manga=manga, western=western) | {
+        f"{name} after, at the old point": figures(new, corpus, "text", **as_before)
+        for name, corpus in (("manga", manga), ("western", western))
+    }
 
 
 def webtoons(bench: Bench) -> dict[str, object]:
@@ -47,7 +53,7 @@ def webtoons(bench: Bench) -> dict[str, object]:
         bench.out / "webtoons", styles=["webtoon"], books=25, pages=2, val_books=4, test_books=6, overwrite=True
     )
     runs = {
-        task: bench.train(task, f"webtoon-{task}", corpus, f"train.minutes={bench.minutes or 2}")[0]
+        task: bench.train(task, f"webtoon-{task}", corpus, f"train.minutes={bench.minutes or 1.5}")[0]
         for task in ("text", "panel")
     }
     panels = [(region, page) for page in corpus.split("test") for region in page.labelled("panel")]
@@ -60,7 +66,7 @@ def webtoons(bench: Bench) -> dict[str, object]:
 def phone(bench: Bench) -> dict[str, object]:
     corpus, results = bench.task_corpus("text"), {}
     for name, chance in (("plain", 0), ("phone", 0.5)):
-        run, _ = bench.train("text", name, corpus, f"augment.phone={chance}", f"train.minutes={bench.minutes or 2}")
+        run, _ = bench.train("text", name, corpus, f"augment.phone={chance}", f"train.minutes={bench.minutes or 1}")
         score = evaluate(run, corpus.folder, stress=True)[0].text
         lost = mean(score.ready - score.stress[effect] for effect in (*PHONE_EFFECTS, "all mixed"))
         results[name] = {"clean": round(score.ready, 4), "mean loss": round(lost, 4)} | {
@@ -98,10 +104,10 @@ def pictures(bench: Bench) -> dict[str, object]:
     """The manual's before and after. The model starts from nothing, since the starters know every generated style."""
     manga = generate(bench.out / "drawn-manga", styles=["manga"], books=12, pages=6, val_books=3, overwrite=True)
     western = generate(bench.out / "drawn-western", styles=["western"], books=1, pages=20, seed=1, overwrite=True)
-    book, minutes = western.pages[0].book, f"train.minutes={bench.minutes or 0.7}"
+    book, minutes = western.pages[0].book, f"train.minutes={bench.minutes or 1}"
     western = prepare(western.folder, bench.out / "drawn-ten", val=[f"{book}:10-19"], overwrite=True)
     old, _ = bench.train("text", "drawn-manga", manga, "model.weights=yolo11n.yaml", minutes)
-    new, _ = bench.train("text", "drawn-both", western, f"model.weights={old}", minutes)
+    new, _ = bench.train("text", "drawn-both", western, f"model.weights={old}", "train.lr=0.003", minutes)
     page = min(western.split("val"), key=lambda page: abs(len(page.labelled("text")) - 10))
     write_pages(bare := bench.out / "page.jsonl", [replace(page, annotated=(), regions=())])
     halves = [

@@ -113,7 +113,7 @@ def test_a_run_leaves_out_test_books_counts_unordered_pages_and_reports(tmp_path
     assert [row["book"] for row in run.results()] == ["grid", "tiers", "(all)"]
     summary = "\n".join(run.record.summary)
     assert all(
-        words in summary for words in ("leaving one book out", "order-inkwell", "Recursive cuts", "Skipped 1 pages")
+        words in summary for words in ("leaving one book out", "order-inkwell", "Recursive cuts", "Skipped 1 page ")
     )
     test, val = (evaluate(run.path, corpus.folder, split=split)[0] for split in ("test", "val"))
     assert (test.contaminated, val.contaminated) == (False, True) and test.order.pages == len(corpus.split("test"))
