@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from komatrain.callbacks.averaging import Averaging
 from komatrain.callbacks.state import Row, RunState
+from komatrain.console import track
 from komatrain.datasets.cache import PageCache
 from komatrain.errors import UserError
 from komatrain.evaluation.mean_ap import mean_ap
@@ -67,7 +68,9 @@ class ReadySelection(pl.Callback):
         """Each rank takes every n-th page, so that each is scored once however they divide."""
         network = TorchNetwork(model, self.info, inference_hardware(device))
         threads, ranks = torch.get_num_threads(), trainer.world_size
-        own = list(detect(network, self.pages[trainer.global_rank :: ranks], self.cache.pixels))
+        pages = self.pages[trainer.global_rank :: ranks]
+        found = detect(network, pages, self.cache.pixels)
+        own = list(track(found, "validating", len(pages)) if trainer.is_global_zero else found)
         torch.set_num_threads(threads)
         if ranks == 1:
             return own

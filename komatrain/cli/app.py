@@ -51,7 +51,7 @@ def _options(
 @app.command()
 def demo(
     out: Annotated[Path, Option(help="Where the books, runs and picture go.")] = Path("demo"),
-    minutes: Annotated[float, Option(min=0.01, help="Training time for each detector.")] = 1.5,
+    minutes: Annotated[float, Option(min=0.01, help="Training time for each detector.")] = 0.5,
     overwrite: Overwrite = False,
 ) -> None:
     """Generate some books, train all three models, and score them on an unseen book."""
@@ -325,3 +325,5 @@ def main() -> None:
         sys.exit(2)
     except Stopped as stop:
         sys.exit(128 + stop.signal_number)
+    finally:
+        gc.freeze()  # or Python searches all of torch's objects for garbage as it exits

@@ -198,6 +198,9 @@ def is_blank(pixels: Array) -> bool:
 
 
 def encode(pixels: Array, suffix: str, quality: int = 92) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, Image.registered_extensions()[suffix], quality=quality, compress_level=3)
-    return buffer.getvalue()
+    """OpenCV writes a PNG three times as fast as Pillow does, and a sixth larger."""
+    ordered = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    written, data = cv2.imencode(suffix, ordered, (cv2.IMWRITE_JPEG_QUALITY, quality) if suffix == ".jpg" else ())
+    if not written:
+        raise UserError(f"A picture of {pixels.shape[1]:,} x {len(pixels):,} px is too large for a {suffix} file.")
+    return data.tobytes()

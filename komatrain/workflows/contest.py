@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from komatrain.console import track
 from komatrain.datasets.corpus import Corpus, identity
 from komatrain.errors import UserError
 from komatrain.evaluation.operating_point import OperatingPoint, search, untuned
@@ -120,7 +121,7 @@ class Contest:
         ranker, results = load_ranker(order) if order else None, []
         compared = {
             label: dict(zip(own, compare(list(own.values()), seed), strict=True))
-            for label, own in self.entrants.items()
+            for label, own in track(self.entrants.items(), "scoring")
             if own
         }
         for number, candidate in enumerate(self.candidates):
@@ -161,7 +162,7 @@ class Contest:
     def write_report(self, path: Path, results: Sequence[CandidateResult], first: Sequence[Table] = ()) -> None:
         groups = [list(own.values()) for own in self.entrants.values() if own]
         charts = [
-            *(chart for own in groups for chart in sensitivity_charts(own)),
+            *(chart for own in track(groups, "drawing the report") for chart in sensitivity_charts(own)),
             _training_curves([c.name for c in self.candidates]),
         ]
         cards = [card for own in groups for entrant in own for card in entrant.cards()]

@@ -13,7 +13,7 @@ from komatrain.workflows.predict import predict_to_file
 from komatrain.workflows.train import train
 
 
-def demo(out: PathLike = "demo", *, minutes: float = 1.5, overwrite: bool = False) -> list[str]:
+def demo(out: PathLike = "demo", *, minutes: float = 0.5, overwrite: bool = False) -> list[str]:
     """Generate books, train all three models, score them on an unseen book, and draw one of its pages."""
     out = Path(out)
     refuse_existing(out, overwrite)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from komatrain.console import say
+from komatrain.console import say, track
 from komatrain.datasets.corpus import Corpus
 from komatrain.datasets.generated.drawing import draw_page
 from komatrain.datasets.generated.look import Look
@@ -63,7 +63,7 @@ def _calibration_tiles(info: DetectorInfo, pages: Sequence[Page], size: tuple[in
 
 
 def _ready_regions(network: Network, truth: Truth) -> int:
-    found = [one[truth.label] for one in detect(network, truth.pages)]
+    found = [one[truth.label] for one in track(detect(network, truth.pages), "checking ready", len(truth.pages))]
     return int(judge_at(network.info.points[truth.label], truth, found).is_ready.sum())
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 from komatrain.configs.schema import CacheConfig
 from komatrain.datasets.cache import PageCache
-from komatrain.datasets.images import Address, as_rgb, load_image, load_page, load_page_at, read_header
+from komatrain.datasets.images import Address, as_rgb, encode, load_image, load_page, load_page_at, read_header
 from komatrain.errors import UserError
 from tests.support import page, picture
 
@@ -93,3 +93,11 @@ def test_a_page_at_several_scales_is_the_same_as_at_each_alone(tmp_path, suffix)
     scales = [0.7, 0.2, 1.5, 0.4]
     for pixels, scale in zip(load_page_at(own, scales), scales, strict=True):
         assert np.array_equal(pixels, load_page(own, scale)) and len(pixels) == round(1200 * scale)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+@pytest.mark.parametrize("colour", [90, (200, 90, 20)])
+def test_a_written_picture_keeps_its_colours(tmp_path, suffix, colour):
+    pixels = np.full((16, 24, *np.shape(colour)), colour, dtype=np.uint8)
+    (path := tmp_path / f"p{suffix}").write_bytes(encode(pixels[:, 4:], suffix))
+    assert abs(load_image(Address(str(path))).astype(int) - pixels[:, 4:]).max() <= 2 * (suffix == ".jpg")
