@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import shutil
@@ -8,9 +9,22 @@ from komatrain.configs.reference import reference
 from komatrain.configs.sweep import load_sweep
 from komatrain.pages import read_pages
 from komatrain.workflows.convert import convert
+from komatrain.workflows.generate import generate
 from tests.support import ROOT, cli, put
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def commands_in(page):
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    return re.findall(r"^komatrain (?!demo)(.*)$", "".join(blocks), re.MULTILINE)
+
+
+def typed(command, folder):
+    """As the docs give it, except that training is cut short."""
+    result = cli(*shlex.split(re.sub(r"train\.minutes=\d+", "train.minutes=0.02", command)), cwd=folder)
+    assert result.returncode == 0 and "Warning" not in result.stderr, (command, result.stderr)
+    return result.stdout
 
 
 def test_the_config_reference_is_the_schemas():
@@ -36,16 +50,28 @@ def test_the_sweep_in_the_docs_is_valid(tmp_path):
 
 
 def test_the_readmes_commands(corpus, tmp_path):
-    """As typed, on a CVAT export and its scans, except that training is cut short."""
+    """On a CVAT export and its scans."""
     shutil.copytree(corpus.folder / "images", tmp_path / "scans")
     convert(corpus.folder, "cvat", tmp_path / "annotations.xml")
     shutil.move(
         shutil.make_archive(tmp_path / "book", "zip", tmp_path / "scans" / corpus.pages[0].book), tmp_path / "book.cbz"
     )
-    blocks = re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL)
-    commands = re.findall(r"^komatrain (?!demo)(.*)$", "".join(blocks), re.MULTILINE)
+    commands = commands_in(PAGES[0])
     assert {command.split()[0] for command in commands} >= {"predict", "prepare", "train", "evaluate", "export"}
     for command in commands:
-        result = cli(*shlex.split(re.sub(r"train\.minutes=\d+", "train.minutes=0.02", command)), cwd=tmp_path)
-        assert result.returncode == 0 and "Warning" not in result.stderr, (command, result.stderr)
+        typed(command, tmp_path)
     assert all(page.in_reading_order("text") for page in read_pages(tmp_path / "pages.jsonl")[:1])
+
+
+def test_the_steps_for_adding_a_style(text_run, tmp_path):
+    shutil.copytree(text_run.path, tmp_path / "runs" / "manga")
+    scans = generate(tmp_path / "drawn", styles=["western"], books=1, pages=12, seed=5).folder / "images"
+    shutil.move(scans, tmp_path / "scans")
+    suggest, prepare, train, *_ = commands_in(ROOT / "docs" / "new-style.md")
+    typed(suggest, tmp_path)
+    tasks = json.loads((tmp_path / "to-label" / "tasks.json").read_text())
+    for task in tasks:
+        task["annotations"] = [{"result": [one | {"origin": "manual"} for one in task["predictions"][0]["result"]]}]
+    put(tmp_path / "export.json", tasks)
+    assert "val: 1 book, 2 pages" in typed(prepare, tmp_path)
+    assert re.search(r"Before training: ready [\d.]+% \(old [\d.]+%, western [\d.]+%\)", typed(train, tmp_path))
