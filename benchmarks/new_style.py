@@ -110,12 +110,11 @@ def pictures(bench: Bench) -> dict[str, object]:
     new, _ = bench.train("text", "drawn-both", western, f"model.weights={old}", "train.lr=0.003", minutes)
     page = min(western.split("val"), key=lambda page: abs(len(page.labelled("text")) - 10))
     write_pages(bare := bench.out / "page.jsonl", [replace(page, annotated=(), regions=())])
-    halves = [
-        np.pad(
-            draw_regions(next(predict(bare, run)), load_page(page, 0.7)), ((0, 0), (8, 8), (0, 0)), constant_values=255
-        )
-        for run in (old, new)
-    ]
+    halves = []
+    for run in (old, new):
+        found = next(predict(bare, run))
+        boxed = replace(found, regions=tuple(replace(region, crop=None) for region in found.regions))
+        halves.append(draw_regions(boxed, load_page(page, 0.7)))
     write_file(bench.out / "results" / "new-style.jpg", encode(np.hstack(halves), ".jpg", 85))
     return _before_and_after(old, new, manga=manga, western=western)
 
