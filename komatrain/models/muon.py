@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
-"""Keller Jordan's coefficients: five rounds take every singular value near 1."""
+"""As in torch.optim.Muon: five rounds take every singular value near 1."""
 _ADAM_STEP = 0.2
-"""The usual root mean square of AdamW's step. Muon's is scaled to match (Liu et al., 2025)."""
+"""The usual root mean square of AdamW's step. Muon's is scaled to match, as torch's `match_rms_adamw` does."""
 
 
 def suits_muon(parameter: Tensor) -> bool:
