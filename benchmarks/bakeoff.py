@@ -11,8 +11,8 @@ from msgspec.structs import asdict, replace
 
 from benchmarks.setting import MANGA, Bench, main
 from komatrain.cli import printing
-from komatrain.datasets.corpus import Corpus
-from komatrain.datasets.images import Address, encode, load_image, load_page, resized
+from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.io.images import Address, encode, load_image, load_page, resized
 from komatrain.datasets.spreads import has_gutter
 from komatrain.files import write_file
 from komatrain.geometry import as_box, on_picture

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from benchmarks.quality import figures
 from benchmarks.setting import COMICSCENE, MANGA, Bench, main
-from komatrain.datasets.corpus import Corpus
-from komatrain.datasets.images import encode, load_page
-from komatrain.datasets.photo import PHONE_EFFECTS
-from komatrain.datasets.splits import as_entries
+from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.corpus.splits import as_entries
+from komatrain.datasets.io.images import encode, load_page
+from komatrain.datasets.training.phone_photos import PHONE_EFFECTS
 from komatrain.files import write_file
 from komatrain.inference.overlay import draw_regions
 from komatrain.models.loading import load_detector

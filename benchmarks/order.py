@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.setting import Bench, main
 from komatrain.configs.loading import load_config
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.generated.layouts import KINDS
 from komatrain.datasets.generated.order_pages import layout_pages
 from komatrain.evaluation.order import layouts_of, ordered_boxes

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.setting import COMICSCENE, MANGA, Bench, main
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.workflows.evaluate import evaluate
 
 

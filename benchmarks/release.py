@@ -9,7 +9,7 @@ import numpy as np
 from lxml import etree
 from lxml.builder import E
 
-from komatrain.datasets.images import as_rgb, encode, load_page, resized
+from komatrain.datasets.io.images import as_rgb, encode, load_page, resized
 from komatrain.files import write_file
 from komatrain.geometry import on_picture
 from komatrain.pages import Page, read_pages

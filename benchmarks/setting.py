@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.release import write_release
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.files import write_json
 from komatrain.parallel import cores
 from komatrain.workflows.prepare import prepare

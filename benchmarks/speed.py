@@ -11,15 +11,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.setting import KOMATRAIN, MANGA, Bench, Timing, main, timed
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.generated.look import STYLES
-from komatrain.datasets.images import encode, load_page
-from komatrain.datasets.scaling import working_pixels
+from komatrain.datasets.io.images import encode, load_page
+from komatrain.datasets.page_scale import working_pixels
 from komatrain.evaluation.operating_point import judge_at, search
 from komatrain.evaluation.ready import Truth
 from komatrain.evaluation.report import Chart, draw_chart
 from komatrain.files import write_file, write_json
 from komatrain.inference.detection import detect
+from komatrain.labels import spec_of
 from komatrain.models.hardware import choose_hardware
 from komatrain.models.loading import load_detector
 from komatrain.models.locating import require_model_file
@@ -65,7 +66,7 @@ def yolo_copy(bench: Bench, corpus: Corpus, task: str) -> str:
 
 def stock_curve(folder: Path, corpus: Corpus, task: str) -> Curve:
     """Each snapshot at its own best operating point. Scoring happens afterwards, so it costs the peer no time."""
-    truth = Truth(corpus.split("val"), task)
+    truth = Truth(corpus.split("val"), spec_of(task))
     snapshots = sorted(folder.glob("at-*.pt"))
 
     def point(snapshot: Path) -> tuple[float, float]:
@@ -197,8 +198,8 @@ def callback(bench: Bench) -> dict[str, object]:
         pixels = {page.name: working_pixels(page, network.info.size) for page in pages}
         started = time.perf_counter()
         found = [one[task] for one in detect(network, pages, lambda page, _, pixels=pixels: pixels[page.name])]
-        forward, copies = time.perf_counter() - started, -(-100_000 // len(Truth(pages, task)))
-        truth, started = Truth(list(pages) * copies, task), time.perf_counter()
+        forward, copies = time.perf_counter() - started, -(-100_000 // len(Truth(pages, spec_of(task))))
+        truth, started = Truth(list(pages) * copies, spec_of(task)), time.perf_counter()
         judge_at(search(truth, found * copies), truth, found * copies)
         seconds = time.perf_counter() - started
         results[task] = {

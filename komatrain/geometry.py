@@ -1,15 +1,15 @@
 """Box arithmetic and padding, on arrays of `x0, y0, x1, y1` rows."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from komatrain.labels import Policy
 from komatrain.pages import Box, Page, Region
 
 Array = NDArray[Any]
-Policy = Literal["contact", "uniform"]
 POLICIES: tuple[Policy, ...] = ("contact", "uniform")
 
 

@@ -1,7 +1,7 @@
 """`Page` and `Region`, the one type for labels and predictions, and the pages file that holds them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,13 +11,15 @@ from msgspec.structs import asdict, replace
 
 from komatrain.errors import UserError
 from komatrain.files import PathLike, read_text, replacing
+from komatrain.labels import BUILT_IN, Label, require_label_name
 
-Label = Literal["text", "sfx", "panel"]
 Direction = Literal["rtl", "ltr"]
 Box = tuple[float, float, float, float]
+Point = tuple[float, float]
 Window = tuple[int, int, int, int]
 
-LABELS: tuple[Label, ...] = ("text", "sfx", "panel")
+ORDER = "order"
+"""Stands for the reading order among the labels in `Page.machine_made`."""
 DIRECTIONS: tuple[Direction, ...] = ("rtl", "ltr")
 
 
@@ -29,6 +31,8 @@ class Region(Struct, frozen=True, omit_defaults=True, gc=False):
     crop: Box | None = None
     panel: int | None = None
     """For text: the `order` of the panel that it belongs to."""
+    polygon: tuple[Point, ...] | None = None
+    words: str | None = None
 
 
 class Content(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -47,6 +51,8 @@ class Page(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     image: str | None
     """An absolute path in memory. In a pages file it may be relative to that file."""
     member: str | int | None = None
+    member_encoding: str | None = None
+    """The encoding of the names in a ZIP that doesn't state one."""
     width: Annotated[int, Meta(gt=0)]
     height: Annotated[int, Meta(gt=0)]
     window: Window | None = None
@@ -54,8 +60,8 @@ class Page(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     annotated: tuple[Label, ...]
     regions: tuple[Region, ...]
     style: str | None = None
-    machine_made: bool = False
-    """The labels are a model's, and nobody has corrected them."""
+    machine_made: bool | tuple[Label, ...] = False
+    """What is a model's work that nobody has corrected: all, or some labels and `ORDER`. See `machine_labels`."""
     order_confidence: float | None = None
     content: Content | None = None
 
@@ -72,6 +78,38 @@ class Page(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     @property
     def name(self) -> str:
         return f"{self.book}:{self.page}"
+
+    @property
+    def labels(self) -> set[Label]:
+        """Those that are complete here, or that have a region."""
+        return {*self.annotated, *(region.label for region in self.regions)}
+
+    @property
+    def machine_labels(self) -> set[Label]:
+        """The labels that a model made, with `ORDER` if it made the order. A score gives a prediction away."""
+        if self.machine_made is True:
+            return self.labels | {ORDER}
+        scored = {region.label for region in self.regions if region.score is not None}
+        ordered = {ORDER} if self.order_confidence is not None else set()
+        return {*(self.machine_made or ()), *scored, *ordered}
+
+    def marked_machine_made(self, labels: Iterable[Label]) -> "Page":
+        """The page with just these labels marked. Where that is all of them, the mark is a plain `True`."""
+        marked = set(labels) & (self.labels | {ORDER})
+        if self.labels and marked >= self.labels:
+            return replace(self, machine_made=True)
+        return replace(self, machine_made=tuple(sorted(marked)) or False)
+
+    def as_people_labelled_it(self) -> "Page":
+        """The page with all that a model made unknown. Only this may be scored against."""
+        by_model = self.machine_labels
+        if not by_model:
+            return self
+        regions = [region for region in self.regions if region.label not in by_model]
+        if ORDER in by_model:
+            regions = [replace(region, order=None, panel=None) for region in regions]
+        known = tuple(label for label in self.annotated if label not in by_model)
+        return replace(self, regions=tuple(regions), annotated=known, machine_made=False, order_confidence=None)
 
     def labelled(self, label: Label) -> list[Region]:
         return [region for region in self.regions if region.label == label]
@@ -111,19 +149,35 @@ def clip(box: Box, bounds: Box) -> Box:
     )
 
 
+def moved(region: Region, move: Callable[[float, float], Point]) -> Region:
+    """The region with its box, crop and polygon all taken through `move`, which must keep upright boxes upright."""
+
+    def moved_box(box: Box) -> Box:
+        return upright((*move(box[0], box[1]), *move(box[2], box[3])))
+
+    return replace(
+        region,
+        box=moved_box(region.box),
+        crop=region.crop and moved_box(region.crop),
+        polygon=region.polygon and tuple(move(x, y) for x, y in region.polygon),
+    )
+
+
+def clipped_region(region: Region, bounds: Box) -> Region:
+    left, top, right, bottom = map(float, bounds)
+    if clip(region.box, bounds) is region.box and (not region.crop or clip(region.crop, bounds) is region.crop):
+        return region
+    return moved(region, lambda x, y: (min(max(float(x), left), right), min(max(float(y), top), bottom)))
+
+
 def has_area(box: Box) -> bool:
     return box[2] > box[0] and box[3] > box[1]
 
 
 def clipped(page: Page) -> Page:
     """The page with its boxes and crops inside its window, and without those that have no area there."""
-    bounds = page.bounds
-    regions = []
-    for region in page.regions:
-        box, crop = clip(region.box, bounds), region.crop and clip(region.crop, bounds)
-        if has_area(box):
-            regions.append(region if box is region.box and crop is region.crop else replace(region, box=box, crop=crop))
-    return replace(page, regions=tuple(regions))
+    regions = (clipped_region(region, page.bounds) for region in page.regions)
+    return replace(page, regions=tuple(region for region in regions if has_area(region.box)))
 
 
 def _checked(line: _Line) -> Page:
@@ -135,6 +189,8 @@ def _checked(line: _Line) -> Page:
         raise ValueError(f"`window` {list(line.window)} isn't a part of the {line.width}x{line.height} image")
     regions = line.regions or ()
     present = tuple(sorted({region.label for region in regions}))
+    for label in {*present, *(line.annotated or ())} - BUILT_IN.keys():
+        require_label_name(label)
     return Page(
         **{**asdict(line), "regions": regions, "annotated": present if line.annotated is None else line.annotated}
     )
@@ -150,8 +206,9 @@ def parse_pages(text: str, where: object) -> list[Page]:
             continue
         try:
             page = _checked(decoder.decode(line))
-        except (msgspec.DecodeError, ValueError) as error:
-            raise UserError(f"{where}, line {number}: {error}. A pages file holds one JSON page a line.") from None
+        except (msgspec.DecodeError, ValueError, UserError) as error:
+            cause = str(error).rstrip(".")
+            raise UserError(f"{where}, line {number}: {cause}. A pages file holds one JSON page a line.") from None
         if (page.book, page.page) in pages:
             raise UserError(f"{where}, line {number}: page {page.name} appears twice. Give each page its own number.")
         pages[page.book, page.page] = page

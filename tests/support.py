@@ -86,7 +86,7 @@ def python(code, *arguments, **options):
 
 
 def tensors(run):
-    from komatrain.models.weights import read_weights
+    from komatrain.models.yolo.weights import read_weights
 
     return read_weights(Path(run) / "best.pt").model.state_dict()
 

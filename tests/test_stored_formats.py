@@ -6,10 +6,10 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.errors import UserError
 from komatrain.models.loading import load_detector
-from komatrain.models.weights import as_stored, read_weights, write_weights
+from komatrain.models.yolo.weights import as_stored, read_weights, write_weights
 from komatrain.runs.folder import RunFolder
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.train import train

@@ -6,7 +6,7 @@ import pytorch_lightning as pl
 import torch
 
 from komatrain.callbacks.state import RunState
-from komatrain.models.upstream import DetectionModel, ModelEMA
+from komatrain.models.yolo.upstream import DetectionModel, ModelEMA
 
 
 class Averaging(pl.Callback):

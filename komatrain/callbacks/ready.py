@@ -12,18 +12,19 @@ from msgspec.structs import replace
 from komatrain.callbacks.averaging import Averaging
 from komatrain.callbacks.state import Row, RunState
 from komatrain.console import track
-from komatrain.datasets.cache import PageCache
+from komatrain.datasets.training.cache import PageCache
 from komatrain.errors import UserError
 from komatrain.evaluation.mean_ap import mean_ap
 from komatrain.evaluation.operating_point import OperatingPoint, judge_at, search, untuned
 from komatrain.evaluation.ready import Truth
 from komatrain.inference.detection import Found, detect
+from komatrain.labels import Label
 from komatrain.models.hardware import inference_hardware
 from komatrain.models.info import DetectorInfo
-from komatrain.models.torch_network import TorchNetwork
-from komatrain.models.upstream import DetectionModel
-from komatrain.models.weights import as_stored, read_weights, write_weights
-from komatrain.pages import Label, Page
+from komatrain.models.runtimes.pytorch import TorchNetwork
+from komatrain.models.yolo.upstream import DetectionModel
+from komatrain.models.yolo.weights import as_stored, read_weights, write_weights
+from komatrain.pages import Page
 from komatrain.runs.folder import RunFolder
 
 
@@ -41,7 +42,7 @@ class ReadySelection(pl.Callback):
         self.run, self.state, self.averaging, self.info = run, state, averaging, info
         self.pages, self.cache, self.score_start = pages, cache, score_start
         self.known = {label: [n for n, page in enumerate(pages) if label in page.annotated] for label in info.labels}
-        self.truths = {label: Truth([pages[n] for n in known], label) for label, known in self.known.items()}
+        self.truths = {label: Truth([pages[n] for n in known], info.spec(label)) for label, known in self.known.items()}
         self.points: dict[Label, OperatingPoint] = {}
         self.found: list[Found] = []
         self._on_disk = (-1.0, 0.0)
@@ -102,7 +103,7 @@ class ReadySelection(pl.Callback):
         by_label = {label: [found[n][label] for n in known] for label, known in self.known.items()}
         least = self.state.config.least_confidence, self.state.config.least_cap
         self.points = {
-            label: search(truth, by_label[label], *least) if len(truth) else untuned(label)
+            label: search(truth, by_label[label], *least) if len(truth) else untuned(truth.spec)
             for label, truth in self.truths.items()
         }
         main = self.info.labels[0]

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from komatrain.evaluation.results import CandidateResult
     from komatrain.evaluation.tables import Table
     from komatrain.runs.folder import ExportRecord, RunFolder
+    from komatrain.sweeps.leaderboard import Leaderboard
     from komatrain.workflows.audit import Audit
-    from komatrain.workflows.leaderboard import Leaderboard
 
 FINDINGS_SHOWN = 10
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from komatrain.datasets.images import as_grey, resized
-from komatrain.datasets.scaling import LANDSCAPE, STRIP_ASPECT
+from komatrain.datasets.io.images import as_grey, resized
+from komatrain.datasets.page_scale import LANDSCAPE, STRIP_ASPECT
 from komatrain.geometry import Array
-from komatrain.pages import Direction, Label, Page, Region, clip
+from komatrain.labels import Label
+from komatrain.pages import Direction, Page, Region, clip
 
 OVER_THE_GUTTER = 0.1
 

@@ -8,10 +8,10 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from komatrain.datasets.assembling import SAME_SHAPE
-from komatrain.datasets.finding import original_names
-from komatrain.datasets.images import address_of
-from komatrain.datasets.listing import folder_of, telling_folders
+from komatrain.datasets.ingest.image_finder import original_names
+from komatrain.datasets.ingest.page_builder import SAME_SHAPE
+from komatrain.datasets.io.folders import folder_of, telling_folders
+from komatrain.datasets.io.images import address_of
 from komatrain.errors import UserError, first_few
 from komatrain.pages import Box, Page, Region, clipped
 

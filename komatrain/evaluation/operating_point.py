@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from komatrain.evaluation.ready import EPSILON, Judgement, Truth, stacked
-from komatrain.geometry import POLICIES, Array, Policy, contacts, grow, pad, room_in
-from komatrain.pages import Box, Label
+from komatrain.geometry import POLICIES, Array, contacts, grow, pad, room_in
+from komatrain.labels import LabelSpec, Policy
+from komatrain.pages import Box
 
 EMIT_NOTHING = 1.01
 CONFIDENCES = np.array([0.001, 0.01, 0.025, *np.round(np.arange(1, 21) * 0.05, 2), EMIT_NOTHING])
@@ -41,9 +42,9 @@ class OperatingPoint:
         return pad(found.above(self.confidence).boxes, window, self.policy, self.cap)
 
 
-def untuned(label: Label) -> OperatingPoint:
+def untuned(spec: LabelSpec) -> OperatingPoint:
     """For a label that no validation page could tune."""
-    return OperatingPoint(0.25, "uniform", 0.02) if label == "panel" else OperatingPoint(0.25, "contact", 0.3)
+    return OperatingPoint(spec.confidence, spec.policy, spec.cap)
 
 
 def judge_at(point: OperatingPoint, truth: Truth, found: Sequence[Scored]) -> Judgement:

@@ -9,7 +9,8 @@ from msgspec.structs import asdict
 from komatrain.evaluation.bootstrap import Resampler
 from komatrain.evaluation.results import Disagreement, OrderResult, OrderScore
 from komatrain.geometry import Array, area, boxes_of, overlap
-from komatrain.pages import Label, Page
+from komatrain.labels import Label
+from komatrain.pages import Page
 
 DISAGREEMENTS_LISTED = 25
 LAYOUTS = (

@@ -7,28 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from komatrain.geometry import Array, area, as_boxes, boxes_of, intersection, overlap, pairs_by_key
-from komatrain.pages import Label, Page
+from komatrain.labels import LabelSpec
+from komatrain.pages import Page
 
 VERDICTS = ("ready", "merge", "miss", "split", "trunc")
 READY, MERGE, MISS, SPLIT, TRUNC = range(5)
 GRAZE = 0.10
 EPSILON = 1e-9
-
-
-@dataclass(frozen=True)
-class Tolerances:
-    cover: float
-    foreign: float
-    budget: float
-    """The most crops per region that an operating point may emit."""
-    overlap_by_design: bool = False
-
-
-TOLERANCES: dict[Label, Tolerances] = {
-    "text": Tolerances(cover=0.99, foreign=0.10, budget=1.5),
-    "sfx": Tolerances(cover=0.99, foreign=0.10, budget=1.5),
-    "panel": Tolerances(cover=0.95, foreign=0.10, budget=1.1, overlap_by_design=True),
-}
 
 
 def stacked(per_page: Sequence[Array]) -> tuple[Array, Array]:
@@ -40,18 +25,18 @@ def stacked(per_page: Sequence[Array]) -> tuple[Array, Array]:
 class Truth:
     """The labelled regions of one label on many pages, laid out to judge all their crops at once."""
 
-    def __init__(self, pages: Sequence[Page], label: Label) -> None:
+    def __init__(self, pages: Sequence[Page], spec: LabelSpec) -> None:
         self.pages = pages
-        self.label = label
-        self.tolerances = TOLERANCES[label]
-        self.boxes, self.page = stacked([boxes_of(page.labelled(label)) for page in pages])
+        self.spec = spec
+        self.label = spec.name
+        self.boxes, self.page = stacked([boxes_of(page.labelled(spec.name)) for page in pages])
         self.areas = area(self.boxes)
         self.windows = as_boxes(page.bounds for page in pages)
 
     @classmethod
-    def where_annotated(cls, pages: Sequence[Page], label: Label) -> "Truth":
+    def where_annotated(cls, pages: Sequence[Page], spec: LabelSpec) -> "Truth":
         """A page on which the label is unknown isn't scored on it."""
-        return cls([page for page in pages if label in page.annotated], label)
+        return cls([page for page in pages if spec.name in page.annotated], spec)
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -78,7 +63,7 @@ class Truth:
         return np.bincount(i[overlap(self.boxes[i], self.boxes[j]) > 0], minlength=len(self))
 
     def fits_budget(self, crops: int) -> bool:
-        return crops <= self.tolerances.budget * len(self) + EPSILON
+        return crops <= self.spec.crop_budget * len(self) + EPSILON
 
     def meetings(self, crops: Array, page: Array) -> tuple[Array, Array]:
         """The (crop, region) pairs that overlap, by rising crop."""
@@ -91,7 +76,7 @@ class Truth:
 
     def usable(self, crops: Array, crop: Array, region: Array, share: Array) -> Array:
         """For each pair from `meetings`, whether the crop is whole and clean for the region."""
-        limits = self.tolerances
+        limits = self.spec
         whole = share >= limits.cover - EPSILON
         held = share > limits.foreign + EPSILON
         regions_held = np.bincount(crop[held], minlength=len(crops))[crop]
@@ -115,7 +100,7 @@ class Truth:
         usable = self.usable(crops, crop, region, share)
         tightest = np.full(len(self), np.inf)
         np.minimum.at(tightest, region[usable], area(crops)[crop[usable]])
-        whole = best >= self.tolerances.cover - EPSILON
+        whole = best >= self.spec.cover - EPSILON
         partial = (share >= GRAZE - EPSILON) & ~whole[region]
         together = self._best_of_two(crops[crop[partial]], region[partial])
         verdict = np.select(

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import jinja2
 
-from komatrain.datasets.images import encode
-from komatrain.datasets.scaling import working_pixels
+from komatrain.datasets.io.images import encode
+from komatrain.datasets.page_scale import working_pixels
 from komatrain.errors import UserError
 from komatrain.evaluation.tables import Table
 from komatrain.files import write_file
-from komatrain.pages import Box, Label, Page
+from komatrain.labels import Label
+from komatrain.pages import Box, Page
 from komatrain.parallel import threaded_map
 
 MOST_PICTURES = 200

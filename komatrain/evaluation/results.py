@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from komatrain.evaluation.bootstrap import Interval
 from komatrain.evaluation.operating_point import OperatingPoint
-from komatrain.pages import LABELS, Label
+from komatrain.labels import BUILT_IN, Label
 
 
 class BookResult(Struct, frozen=True):
@@ -91,4 +91,4 @@ class CandidateResult(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def labels(self) -> dict[Label, LabelResult]:
-        return {label: result for label in LABELS if (result := getattr(self, label))}
+        return {label: result for label in BUILT_IN if (result := getattr(self, label))}

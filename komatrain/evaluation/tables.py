@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from komatrain.errors import counted
 from komatrain.evaluation.bootstrap import FEWEST_BOOKS, Interval
-from komatrain.evaluation.ready import TOLERANCES
 from komatrain.evaluation.results import CandidateResult, LabelResult, OrderResult, OrderScore
-from komatrain.pages import LABELS, Label
+from komatrain.labels import BUILT_IN, Label, spec_of
 
 _FAILURES = ("trunc", "merge", "split", "miss")
 
@@ -31,7 +30,7 @@ def span(interval: Interval, signed: bool = False) -> str:
 
 def _marks(candidate: CandidateResult, result: LabelResult, label: Label) -> Iterator[str]:
     if result.over_budget:
-        yield f"over the crop budget of {TOLERANCES[label].budget} per region, so it can't lead"
+        yield f"over the crop budget of {spec_of(label).crop_budget} per region, so it can't lead"
     if candidate.contaminated:
         yield f"contaminated: it or an ancestor trained on {candidate.pages_trained_on} of these pages"
     if result.tuned_on_these_pages:
@@ -144,7 +143,7 @@ def order_tables(what: str, results: Mapping[str, OrderResult], notes: Sequence[
 
 
 def result_tables(results: Sequence[CandidateResult]) -> Iterator[Table]:
-    for label in LABELS:
+    for label in BUILT_IN:
         if scored := [(one, one.labels[label]) for one in results if label in one.labels]:
             yield from _label_tables(label, scored)
     notes = [

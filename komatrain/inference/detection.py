@@ -6,14 +6,15 @@ from itertools import islice
 import cv2
 import numpy as np
 
-from komatrain.datasets.images import as_rgb, is_blank, resized
-from komatrain.datasets.scaling import PAD_GREY, padded, working_pixels
+from komatrain.datasets.io.images import as_rgb, is_blank, resized
+from komatrain.datasets.page_scale import PAD_GREY, padded, working_pixels
 from komatrain.datasets.spreads import has_gutter
 from komatrain.evaluation.operating_point import CONFIDENCES, OperatingPoint, Scored
 from komatrain.geometry import Array, as_box, short_side
 from komatrain.inference.tiling import Tile, stitch, tiles_for
+from komatrain.labels import Label
 from komatrain.models.info import LONGEST_BOX, Network
-from komatrain.pages import Label, Page, Region
+from komatrain.pages import Page, Region
 from komatrain.parallel import threaded_map
 
 MOST_CANDIDATES = 3000

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from komatrain.errors import UserError
 from komatrain.evaluation.order import Attempt, ordered_boxes
 from komatrain.geometry import Array, area, boxes_of, gaps, overlap
-from komatrain.models.ranker_file import Ranker
+from komatrain.models.ranker.onnx_file import Ranker
 from komatrain.pages import Page
 
 MOST_BOXES = 1000

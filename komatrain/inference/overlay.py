@@ -3,11 +3,10 @@
 import cv2
 import numpy as np
 
-from komatrain.datasets.images import as_rgb
+from komatrain.datasets.io.images import as_rgb
 from komatrain.geometry import Array, on_picture
-from komatrain.pages import Label, Page
-
-COLOURS: dict[Label, tuple[int, int, int]] = {"panel": (0, 114, 178), "text": (213, 94, 0), "sfx": (0, 158, 115)}
+from komatrain.labels import spec_of
+from komatrain.pages import Page
 
 
 def draw_regions(page: Page, pixels: Array) -> Array:
@@ -18,7 +17,7 @@ def draw_regions(page: Page, pixels: Array) -> Array:
         x0, y0, x1, y1 = (
             on_picture(np.array(region.crop or region.box), page, canvas.shape[1::-1]).round().astype(int).tolist()
         )
-        cv2.rectangle(canvas, (x0, y0), (x1, y1), COLOURS[region.label], pen)
+        cv2.rectangle(canvas, (x0, y0), (x1, y1), spec_of(region.label).colour, pen)
         if region.order is not None:
             radius = pen * (7 if region.label == "panel" else 5)
             inward = -1 if page.direction == "rtl" else 1
@@ -28,7 +27,7 @@ def draw_regions(page: Page, pixels: Array) -> Array:
             )
             number, size = str(region.order + 1), radius / 22
             (width, height), _ = cv2.getTextSize(number, cv2.FONT_HERSHEY_DUPLEX, size, 1)
-            cv2.circle(canvas, spot, radius, COLOURS[region.label], -1, cv2.LINE_AA)
+            cv2.circle(canvas, spot, radius, spec_of(region.label).colour, -1, cv2.LINE_AA)
             at = spot[0] - width // 2, spot[1] + height // 2
             cv2.putText(canvas, number, at, cv2.FONT_HERSHEY_DUPLEX, size, (255, 255, 255), 1, cv2.LINE_AA)
     return canvas

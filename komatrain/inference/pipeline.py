@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from komatrain.datasets.images import load_page_at
-from komatrain.datasets.scaling import working_scale
+from komatrain.datasets.io.images import load_page_at
+from komatrain.datasets.page_scale import working_scale
 from komatrain.datasets.spreads import OVER_THE_GUTTER, has_gutter, split_spread
 from komatrain.errors import UserError
-from komatrain.evaluation.operating_point import untuned
 from komatrain.files import PathLike
 from komatrain.geometry import Array
 from komatrain.inference.detection import as_regions, detect_pixels
 from komatrain.inference.ordering import with_order
+from komatrain.labels import Label
 from komatrain.models.info import Network
 from komatrain.models.loading import load_model
-from komatrain.models.ranker_file import Ranker
-from komatrain.pages import Direction, Label, Page, clipped
+from komatrain.models.ranker.onnx_file import Ranker
+from komatrain.pages import Direction, Page, clipped
 
 KEEP_WHOLE_FOR: Mapping[Label, float] = {"panel": OVER_THE_GUTTER, "text": 0.02, "sfx": OVER_THE_GUTTER}
 """A label can lose a sliver at the gutter. A crop of text can't."""
@@ -45,7 +45,7 @@ class Pipeline:
         is_spread = may_split
         for network, pixels in self.sheets(page):
             info = network.info
-            points = {label: info.points.get(label) or untuned(label) for label in info.labels}
+            points = {label: info.point(label) for label in info.labels}
             is_spread = is_spread and has_gutter(pixels)
             (found,) = detect_pixels(network, [(page, pixels)])
             others = [region for region in page.regions if region.label not in points]

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from komatrain.datasets.scaling import PAGE_ASPECT, is_strip
+from komatrain.datasets.page_scale import PAGE_ASPECT, is_strip
 from komatrain.evaluation.operating_point import Scored
 from komatrain.geometry import Array, greedy_pairs, hull, intersection, iou
 

@@ -7,10 +7,11 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from komatrain.errors import UserError
-from komatrain.evaluation.operating_point import OperatingPoint
+from komatrain.evaluation.operating_point import OperatingPoint, untuned
 from komatrain.files import parse_versioned
 from komatrain.geometry import Array
-from komatrain.pages import Direction, Label
+from komatrain.labels import Label, LabelSpec, spec_of
+from komatrain.pages import Direction
 from komatrain.runs.lineage import Lineage
 
 FORMAT_VERSION = 1
@@ -35,6 +36,13 @@ class DetectorInfo(Struct, frozen=True):
     mean_share: float = 0.0
     tuned_on: tuple[str, ...] = ()
     """The identities of the pages that chose `points`."""
+    label_specs: tuple[LabelSpec, ...] = ()
+
+    def spec(self, label: Label) -> LabelSpec:
+        return spec_of(label, self.label_specs)
+
+    def point(self, label: Label) -> OperatingPoint:
+        return self.points.get(label) or untuned(self.spec(label))
 
     @property
     def labels(self) -> tuple[Label, ...]:

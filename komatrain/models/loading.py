@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from komatrain.errors import UserError, first_few
 from komatrain.files import PathLike
-from komatrain.models import ranker_file
 from komatrain.models.info import Network
 from komatrain.models.locating import require_model_file
-from komatrain.models.onnx_network import OnnxNetwork, metadata_of, open_session
-from komatrain.models.ranker_file import Ranker
-from komatrain.models.tflite_network import TfliteNetwork
+from komatrain.models.ranker import onnx_file
+from komatrain.models.ranker.onnx_file import Ranker
+from komatrain.models.runtimes.onnx import OnnxNetwork, metadata_of, open_session
+from komatrain.models.runtimes.tflite import TfliteNetwork
 
 
 def load_model(model: PathLike, class_map: Mapping[str, str] | None = None) -> Network | Ranker:
@@ -18,10 +18,10 @@ def load_model(model: PathLike, class_map: Mapping[str, str] | None = None) -> N
         return TfliteNetwork(path)
     if path.suffix.lower() == ".onnx":
         session = open_session(path)
-        return Ranker(path, session) if ranker_file.METADATA_KEY in metadata_of(session) else OnnxNetwork(path, session)
+        return Ranker(path, session) if onnx_file.METADATA_KEY in metadata_of(session) else OnnxNetwork(path, session)
     from komatrain.models.hardware import inference_hardware
-    from komatrain.models.torch_network import TorchNetwork
-    from komatrain.models.weights import read_weights
+    from komatrain.models.runtimes.pytorch import TorchNetwork
+    from komatrain.models.yolo.weights import read_weights
 
     weights = read_weights(path, class_map)
     if not weights.info.labels:

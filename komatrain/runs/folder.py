@@ -14,7 +14,7 @@ from komatrain.configs.loading import Settings, flattened, settings_of, to_yaml
 from komatrain.configs.schema import RunConfig
 from komatrain.configs.yaml_text import parse_yaml
 from komatrain.console import say
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.errors import UserError, first_few
 from komatrain.files import PathLike, read_text, read_versioned, write_file, write_json
 from komatrain.runs.lineage import Lineage

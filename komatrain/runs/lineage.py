@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from komatrain.datasets.corpus import Corpus, Source, identity
-from komatrain.datasets.licences import Licence
+from komatrain.datasets.corpus.corpus import Corpus, Source, identity
+from komatrain.datasets.corpus.licences import Licence
 from komatrain.errors import UserError
 from komatrain.pages import Page
 

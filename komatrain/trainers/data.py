@@ -10,8 +10,8 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from komatrain.callbacks.state import RunState
 from komatrain.configs.schema import DetectorConfig
-from komatrain.datasets.samples import BatchMaker, Draw
-from komatrain.datasets.sampling import DrawOrder
+from komatrain.datasets.training.batches import BatchMaker, Draw
+from komatrain.datasets.training.sampler import DrawOrder
 from komatrain.errors import UserError
 
 

@@ -20,14 +20,14 @@ from komatrain.callbacks.state import RunState
 from komatrain.callbacks.tracking import WandbTracking
 from komatrain.configs.schema import DetectorConfig
 from komatrain.console import say
-from komatrain.datasets.samples import TASK_LABELS, BatchMaker
-from komatrain.datasets.sampling import DrawOrder
+from komatrain.datasets.training.batches import TASK_LABELS, BatchMaker
+from komatrain.datasets.training.sampler import DrawOrder
 from komatrain.errors import UserError, counted
 from komatrain.models.hardware import Hardware, verified
-from komatrain.models.loss import DetectionLoss
-from komatrain.models.starting import build_model
-from komatrain.models.upstream import DetectionModel
-from komatrain.models.weights import Weights
+from komatrain.models.yolo.loss import DetectionLoss
+from komatrain.models.yolo.network import build_model
+from komatrain.models.yolo.upstream import DetectionModel
+from komatrain.models.yolo.weights import Weights
 from komatrain.parallel import cores
 from komatrain.runs.folder import RunFolder
 from komatrain.trainers.data import Batches, DetectorData, Draws, TensorBatch, parts_per_batch

@@ -8,11 +8,11 @@ import torch
 
 from komatrain.callbacks.state import RunState
 from komatrain.errors import UserError
-from komatrain.models.loss import DetectionLoss
-from komatrain.models.optimizers import build_optimizer
-from komatrain.models.torch_network import as_input
-from komatrain.models.upstream import DetectionModel
+from komatrain.models.runtimes.pytorch import as_input
+from komatrain.models.yolo.loss import DetectionLoss
+from komatrain.models.yolo.upstream import DetectionModel
 from komatrain.trainers.data import TensorBatch
+from komatrain.trainers.optimizers import build_optimizer
 
 GRADIENT_NORM = 10.0
 MOST_SKIPPED_UPDATES = 20

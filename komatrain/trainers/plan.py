@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from komatrain.configs.schema import DetectorConfig
-from komatrain.datasets.corpus import Corpus, identity
-from komatrain.datasets.images import address_of, load_page
-from komatrain.datasets.samples import TASK_LABELS
+from komatrain.datasets.corpus.corpus import Corpus, identity
+from komatrain.datasets.io.images import address_of, load_page
+from komatrain.datasets.training.batches import TASK_LABELS
 from komatrain.errors import UserError
+from komatrain.labels import Label
 from komatrain.models.info import FORMAT_VERSION, DetectorInfo
-from komatrain.pages import Label, Page
+from komatrain.pages import Page
 from komatrain.runs.lineage import Lineage
 from komatrain.trainers.replay import old_corpus, with_replay
 

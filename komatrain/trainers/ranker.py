@@ -13,8 +13,8 @@ from komatrain.configs.schema import OrderConfig
 from komatrain.console import track
 from komatrain.evaluation.order import Attempt, ordered_boxes
 from komatrain.geometry import Array
-from komatrain.models.order_features import FEATURES, decode, plain_cuts
-from komatrain.models.ranker_file import ranker_inputs
+from komatrain.models.ranker.features import FEATURES, decode, plain_cuts
+from komatrain.models.ranker.onnx_file import ranker_inputs
 from komatrain.pages import Page
 from komatrain.parallel import threaded_map
 

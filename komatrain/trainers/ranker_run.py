@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold
 from komatrain.configs.loading import build, recipe_settings
 from komatrain.configs.schema import RankerConfig
 from komatrain.console import say
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.generated.order_pages import layout_pages
 from komatrain.errors import UserError, counted
 from komatrain.evaluation.order import Attempt, order_result, ordered_boxes, resampler_of
@@ -19,7 +19,7 @@ from komatrain.evaluation.tables import order_tables, span
 from komatrain.files import write_csv, write_json
 from komatrain.geometry import Array, boxes_of
 from komatrain.inference.ordering import text_attempts
-from komatrain.models.ranker_file import FORMAT_VERSION, Ranker, RankerInfo, ranker_inputs, write_ranker
+from komatrain.models.ranker.onnx_file import FORMAT_VERSION, Ranker, RankerInfo, ranker_inputs, write_ranker
 from komatrain.pages import Page
 from komatrain.runs.folder import RunFolder
 from komatrain.runs.lineage import Lineage

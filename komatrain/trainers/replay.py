@@ -4,8 +4,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from komatrain.datasets.corpus import Corpus, identity
-from komatrain.datasets.splits import as_entries
+from komatrain.datasets.corpus.corpus import Corpus, identity
+from komatrain.datasets.corpus.splits import as_entries
 from komatrain.pages import Page
 from komatrain.runs.folder import RunFolder
 
@@ -28,7 +28,7 @@ def with_replay(new: Corpus, old: Corpus) -> Corpus:
     held_out = {(page.image, page.member) for page in new.split("val", "test")}
     kept = [
         (page, side)
-        for page, side in zip(old.pages, old.sides, strict=True)
+        for page, side in zip(old.pages, old.page_splits, strict=True)
         if side in ("train", "val") and not marks(page) & current and (page.image, page.member) not in held_out
     ]
     if not kept:
@@ -40,7 +40,7 @@ def with_replay(new: Corpus, old: Corpus) -> Corpus:
     pages += [replace(page, book=renamed[page.book], style=page.style or "old") for page, _ in kept]
     sources = [replace(s, books=tuple(renamed[b] for b in s.books)) for s in old.sources_of([page for page, _ in kept])]
     return Corpus(
-        new.folder, pages, as_entries(pages, [*new.sides, *(side for _, side in kept)]), [*new.sources, *sources]
+        new.folder, pages, as_entries(pages, [*new.page_splits, *(side for _, side in kept)]), [*new.sources, *sources]
     )
 
 

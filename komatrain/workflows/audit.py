@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from komatrain.datasets.content import near_pairs
-from komatrain.datasets.corpus import Corpus, Note
+from komatrain.datasets.corpus.corpus import Corpus, Note
+from komatrain.datasets.corpus.duplicates import near_pairs
 from komatrain.evaluation.ready import READY, Truth
 from komatrain.files import PathLike
 from komatrain.geometry import as_box, iou, overlap, pairs_by_key, short_side
-from komatrain.pages import LABELS
+from komatrain.labels import BUILT_IN
 
 TINY = 12
 """Pixels on the short side."""
@@ -61,8 +61,8 @@ def audit(data: PathLike, *, model: PathLike | None = None) -> Audit:
     corpus = Corpus.load(data)
     findings, regions = list(corpus.notes), {}
     ceilings: dict[str, dict[str, float]] = {}
-    for label in LABELS:
-        truth = Truth.where_annotated(corpus.pages, label)
+    for label in BUILT_IN:
+        truth = Truth.where_annotated(corpus.pages, corpus.spec(label))
         if not len(truth):
             continue
         regions[str(label)] = len(truth)
@@ -76,7 +76,7 @@ def audit(data: PathLike, *, model: PathLike | None = None) -> Audit:
                 ceilings.setdefault(name, {})[label] = float(hits / total)
     findings += _leaks(corpus)
     if model is not None:
-        from komatrain.inference.doubts import doubtful_labels
+        from komatrain.labelling.label_checks import doubtful_labels
 
         findings += doubtful_labels(model, corpus.pages)
     return Audit(len(corpus.pages), regions, dict(Counter(note.kind for note in findings)), ceilings, findings)

@@ -6,13 +6,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from komatrain.console import say
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.formats import yolo
 from komatrain.datasets.formats.registry import FORMATS, format_named
 from komatrain.datasets.formats.writing import image_root
 from komatrain.errors import UserError, require_choice
 from komatrain.files import PathLike, refuse_existing
-from komatrain.pages import LABELS, read_pages
+from komatrain.labels import BUILT_IN
+from komatrain.pages import read_pages
 
 
 def convert(source: PathLike, to: str, out: PathLike, *, labels: Sequence[str] = (), overwrite: bool = False) -> Path:
@@ -23,10 +24,10 @@ def convert(source: PathLike, to: str, out: PathLike, *, labels: Sequence[str] =
             f"{name} is only read. --to takes: {', '.join(n for n, known in FORMATS.items() if known.write)}."
         )
     for label in labels:
-        require_choice("--label", label, LABELS)
+        require_choice("--label", label, BUILT_IN)
     refuse_existing(out, overwrite)
     corpus = Corpus.load(source) if source.is_dir() else None
-    pages, kept = corpus.pages if corpus else read_pages(source), labels or LABELS
+    pages, kept = corpus.pages if corpus else read_pages(source), labels or BUILT_IN
     pages = [
         replace(
             p,
@@ -36,7 +37,7 @@ def convert(source: PathLike, to: str, out: PathLike, *, labels: Sequence[str] =
         for p in pages
     ]
     if name == "yolo":
-        yolo.write(pages, out, overwrite, corpus.sides if corpus else None)
+        yolo.write(pages, out, overwrite, corpus.page_splits if corpus else None)
         return out
     write(pages, out, overwrite)
     if name in ("coco", "cvat", "label-studio", "kumiko") and (root := image_root(pages)):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from komatrain.console import say
-from komatrain.datasets.images import encode, load_page
+from komatrain.datasets.io.images import encode, load_page
 from komatrain.files import PathLike, refuse_existing, write_file
 from komatrain.inference.overlay import draw_regions
 from komatrain.pages import read_pages, write_pages

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import msgspec
 
+from komatrain.comparison.bakeoff import Bakeoff, PointOptions
 from komatrain.errors import UserError, require_choice
 from komatrain.evaluation.results import CandidateResult
 from komatrain.files import PathLike, refuse_existing
-from komatrain.geometry import POLICIES, Policy
-from komatrain.workflows.contest import Asked, Contest
+from komatrain.geometry import POLICIES
+from komatrain.labels import Policy
 
 
 def _padding(text: str) -> tuple[Policy, float]:
@@ -43,10 +44,14 @@ def evaluate(
     """Score models and prediction files on one split of a corpus. The results are in the order given."""
     if report:
         refuse_existing(Path(report), overwrite)
-    contest = Contest(
-        candidates, data, split, Asked(tune, conf, _padding(pad) if pad else None, merge_fragments), class_map or {}
+    bakeoff = Bakeoff(
+        candidates,
+        data,
+        split,
+        PointOptions(tune, conf, _padding(pad) if pad else None, merge_fragments),
+        class_map or {},
     )
-    results = contest.results(order, stress, seed)
+    results = bakeoff.results(order, stress, seed)
     if report:
-        contest.write_report(Path(report), results)
+        bakeoff.write_report(Path(report), results)
     return results

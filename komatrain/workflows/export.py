@@ -8,21 +8,21 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from komatrain.comparison.latency import milliseconds_a_page
 from komatrain.console import say, track
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.generated.drawing import draw_page
 from komatrain.datasets.generated.look import Look
-from komatrain.datasets.images import encode, resized
-from komatrain.datasets.scaling import PAGE_ASPECT, padded, working_pixels, working_scale
+from komatrain.datasets.io.images import encode, resized
+from komatrain.datasets.page_scale import PAGE_ASPECT, padded, working_pixels, working_scale
 from komatrain.datasets.spreads import could_be_spread
 from komatrain.errors import UserError, require_choice
 from komatrain.evaluation.operating_point import judge_at
 from komatrain.evaluation.ready import Truth
+from komatrain.export.description import describe_export
 from komatrain.files import PathLike, refuse_existing, replacing, write_file, write_json
 from komatrain.geometry import Array
-from komatrain.inference.description import describe_export
 from komatrain.inference.detection import as_regions, detect, detect_pixels, fitted_input
-from komatrain.inference.latency import milliseconds_a_page
 from komatrain.inference.tiling import tiles_for
 from komatrain.models.info import LONGEST_BOX, DetectorInfo, Network
 from komatrain.models.loading import load_detector
@@ -103,12 +103,12 @@ def export(
         raise UserError(f"{folder.ranker} is the ranker's export already.")
     out, source = folder.path / f"best-{precision}.{to}", folder.model_file
     refuse_existing(out, overwrite)
-    from komatrain.models.exporting import export_onnx, export_tflite
+    from komatrain.export.writers import export_onnx, export_tflite
 
     with folder.locked():
         reference, corpus = load_detector(source), Corpus.load(data or folder.corpus)
         info, label = reference.info, reference.info.labels[0]
-        truth = Truth.where_annotated(corpus.split("val"), label)
+        truth = Truth.where_annotated(corpus.split("val"), info.spec(label))
         if not len(truth):
             raise UserError(f"{corpus.folder} has no validation {label} to check the export on. Give another --data.")
         pages = [page for page in corpus.split("train") if page.image] or list(truth.pages)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.builder import save_corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.generated.books import write_books
 from komatrain.datasets.generated.look import STYLES
-from komatrain.datasets.placing import save_corpus
 from komatrain.errors import UserError, require_choice
 from komatrain.files import OutputFolder, PathLike
 from komatrain.runs.lineage import GENERATED

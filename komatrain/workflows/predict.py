@@ -10,14 +10,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from komatrain.console import say, track
-from komatrain.datasets.images import encode, load_page
-from komatrain.datasets.inputs import Book, OnUnreadable, gather, joined_strip
+from komatrain.datasets.io.images import encode, load_page
+from komatrain.datasets.io.inputs import Book, OnUnreadable, gather, joined_strip
 from komatrain.errors import UserError, first_few, require_choice
 from komatrain.files import OutputFolder, PathLike, as_list, refuse_existing
 from komatrain.geometry import on_picture
 from komatrain.inference.overlay import draw_regions
 from komatrain.inference.pipeline import Pipeline
-from komatrain.pages import DIRECTIONS, LABELS, Page, write_pages
+from komatrain.labels import BUILT_IN
+from komatrain.pages import DIRECTIONS, Page, write_pages
 from komatrain.parallel import threaded_map
 
 Job = tuple[Callable[[], Page], str | None]
@@ -105,7 +106,7 @@ def _pictures(page: Page, crops: bool, draw: bool) -> tuple[Page, dict[str, byte
     if not (crops or draw):
         return page, {}, None
     pixels, cut = load_page(page), {}
-    for label in LABELS if crops else ():
+    for label in BUILT_IN if crops else ():
         for number, region in enumerate(page.in_reading_order(label) or page.labelled(label)):
             box = on_picture(np.array(region.crop or region.box), page)
             (x0, y0), (x1, y1) = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)

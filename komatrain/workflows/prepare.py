@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from komatrain.datasets.binding import bind
-from komatrain.datasets.corpus import Corpus
-from komatrain.datasets.importing import Imported, import_sources
-from komatrain.datasets.placing import save_corpus
-from komatrain.datasets.sources import all_sources, checked_options
-from komatrain.datasets.splits import SIDES
+from komatrain.datasets.corpus.builder import save_corpus
+from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.corpus.splits import SPLITS
+from komatrain.datasets.ingest.books import bind
+from komatrain.datasets.ingest.importer import Imported, import_sources
+from komatrain.datasets.ingest.sources import all_sources, checked_options
 from komatrain.errors import UserError, counted
 from komatrain.files import PathLike, as_list, refuse_existing
-from komatrain.pages import LABELS
+from komatrain.labels import BUILT_IN
 
 
 def prepare(
@@ -59,10 +59,10 @@ def _require_one_convention(imported: Sequence[Imported]) -> None:
 
 def summary(corpus: Corpus) -> list[str]:
     lines = []
-    for side in SIDES:
+    for side in SPLITS:
         pages = corpus.split(side)
         counts: Mapping[str, int] = Counter(region.label for page in pages for region in page.regions)
-        regions = "".join(f", {counts[label]:,} {label}" for label in LABELS if counts[label])
+        regions = "".join(f", {counts[label]:,} {label}" for label in BUILT_IN if counts[label])
         inside = " (split inside a book)" * (side != "train" and corpus.splits_inside_a_book(side))
         books = counted(len({page.book for page in pages}), "book")
         lines.append(f"{side}: {books}, {counted(len(pages), 'page')}{regions}{inside}")

@@ -8,15 +8,15 @@ import numpy as np
 
 from komatrain.configs.loading import load_config
 from komatrain.configs.schema import DetectorConfig
-from komatrain.datasets.corpus import Corpus
-from komatrain.datasets.images import encode, resized
-from komatrain.datasets.samples import BatchMaker, Draw
-from komatrain.datasets.sampling import DrawOrder
+from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.io.images import encode, resized
+from komatrain.datasets.training.batches import BatchMaker, Draw
+from komatrain.datasets.training.sampler import DrawOrder
 from komatrain.errors import UserError
 from komatrain.files import PathLike, refuse_existing, write_file
-from komatrain.inference.overlay import COLOURS
+from komatrain.labels import spec_of
 from komatrain.models.locating import model_file
-from komatrain.models.weights import read_weights
+from komatrain.models.yolo.weights import read_weights
 from komatrain.trainers.plan import make_plan
 
 COLUMNS, ROWS, LONGEST_SIDE = 6, 4, 400
@@ -36,7 +36,7 @@ def preview(recipe: PathLike, overrides: Sequence[str] = (), *, overwrite: bool 
     maker, order = BatchMaker(plan.train, config), DrawOrder(plan.train, config.train, plan.generated, config.seed)
     batch = maker(Draw(0, 0, 0, tuple(np.resize(order.epoch(0), COLUMNS * ROWS).tolist()), mosaic=True))
     for sample, x0, y0, x1, y1, number in batch.boxes.round().astype(int).tolist():
-        cv2.rectangle(batch.pixels[sample], (x0, y0), (x1, y1), COLOURS[maker.labels[number]], 2)
+        cv2.rectangle(batch.pixels[sample], (x0, y0), (x1, y1), spec_of(maker.labels[number]).colour, 2)
     size = [round(side * min(1, LONGEST_SIDE / max(batch.pixels.shape[1:3]))) for side in batch.pixels.shape[2:0:-1]]
     cells = [np.pad(resized(pixels, *size), ((3, 3), (3, 3), (0, 0))) for pixels in batch.pixels]
     write_file(

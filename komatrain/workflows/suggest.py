@@ -7,16 +7,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from komatrain.console import say, track
-from komatrain.datasets.content import sketch, with_content
-from komatrain.datasets.corpus import Corpus, identity
+from komatrain.datasets.corpus.corpus import Corpus, identity
+from komatrain.datasets.corpus.duplicates import sketch, with_content
 from komatrain.datasets.formats import cvat, label_studio
-from komatrain.datasets.images import address_of, encode, load_page
-from komatrain.datasets.inputs import gather
+from komatrain.datasets.io.images import address_of, encode, load_page
+from komatrain.datasets.io.inputs import gather
 from komatrain.errors import UserError, require_choice
 from komatrain.files import OutputFolder, PathLike, as_list, write_json
 from komatrain.inference.detection import detect_pixels
-from komatrain.inference.picking import pick, uncertainty
 from komatrain.inference.pipeline import Pipeline
+from komatrain.labelling.page_choice import pick, uncertainty
 from komatrain.pages import Page, write_pages
 from komatrain.parallel import threaded_map
 from komatrain.runs.folder import RunFolder

@@ -11,23 +11,23 @@ from komatrain.configs.loading import settings_of
 from komatrain.configs.schema import DetectorConfig
 from komatrain.configs.sweep import Sweep, load_sweep
 from komatrain.console import say
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.errors import Stopped, UserError
 from komatrain.files import PathLike, read_text, refuse_existing, write_json
 from komatrain.runs.folder import FREE_TO_CHANGE
 from komatrain.runs.lock import held
 from komatrain.runs.signals import stopping_on_signals
-from komatrain.workflows.controller import Controller
-from komatrain.workflows.leaderboard import Leaderboard, finish_sweep
-from komatrain.workflows.train import check_licences, checked_corpus
-from komatrain.workflows.trial import TrialFiles
+from komatrain.sweeps.controller import Controller
+from komatrain.sweeps.leaderboard import Leaderboard, finish_sweep
+from komatrain.sweeps.trial import TrialFiles
+from komatrain.trainers.run import check_licences, checked_corpus
 
 _OUTPUTS = ("journal.log", "sweep.json", "test.json", "winner.yaml", "leaderboard.csv", "report.html")
 
 
 def _checked(plan: Sweep) -> tuple[DetectorConfig, Corpus]:
     """Everything that could refuse a trial is tried here, and weights are fetched, since nodes may be offline."""
-    from komatrain.models.starting import starting_weights
+    from komatrain.models.yolo.network import starting_weights
     from komatrain.trainers.plan import check_images, make_plan
 
     configs = [plan.config(corner) for corner in plan.corners()]

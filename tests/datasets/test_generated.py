@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from komatrain.datasets.generated.layouts import Spacing, make_layout, with_bulges
 from komatrain.datasets.generated.look import STYLES
-from komatrain.datasets.images import as_grey
+from komatrain.datasets.io.images import as_grey
 from komatrain.geometry import area, boxes_of, overlap
 from tests.support import drawn
 

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from komatrain.configs.schema import CacheConfig
-from komatrain.datasets.cache import PageCache
-from komatrain.datasets.images import Address, as_rgb, encode, load_image, load_page, load_page_at, read_header
+from komatrain.datasets.io.images import Address, as_rgb, encode, load_image, load_page, load_page_at, read_header
+from komatrain.datasets.training.cache import PageCache
 from komatrain.errors import UserError
 from tests.support import page, picture
 

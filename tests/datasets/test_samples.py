@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from komatrain.configs.loading import load_config
-from komatrain.datasets.photo import STRESSES
-from komatrain.datasets.samples import BatchMaker, Draw
-from komatrain.datasets.sampling import DrawOrder
+from komatrain.datasets.training.batches import BatchMaker, Draw
+from komatrain.datasets.training.phone_photos import STRESSES
+from komatrain.datasets.training.sampler import DrawOrder
 from komatrain.geometry import area, as_boxes
 from tests.support import page
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from komatrain.evaluation.operating_point import CAPS, OperatingPoint, Scored, judge_at, ready_grid, search
 from komatrain.evaluation.ready import TOLERANCES, VERDICTS, Truth, stacked
 from komatrain.geometry import POLICIES, area, as_boxes, intersection, overlap
+from komatrain.labels import TEXT, spec_of
 from tests.support import PUBLIC, needs_public_data, page
 
 box = st.tuples(*[st.integers(0, 12)] * 2, *[st.integers(1, 8)] * 2).map(
@@ -18,7 +19,10 @@ labels = st.sampled_from(["text", "panel"])
 
 
 def verdicts(label, regions, crops):
-    return [VERDICTS[n] for n in Truth([page(*regions, label=label)], label).judge(*stacked([as_boxes(crops)])).verdict]
+    return [
+        VERDICTS[n]
+        for n in Truth([page(*regions, label=label)], spec_of(label)).judge(*stacked([as_boxes(crops)])).verdict
+    ]
 
 
 def by_the_definition(label, regions, crops):
@@ -64,7 +68,9 @@ def noisy(seed, label):
     regions = [np.hstack([corner, corner + rng.integers(20, 150, corner.shape)]).astype(float) for corner in corners]
     guesses = [np.repeat(own, rng.integers(0, 4, len(own)), axis=0) for own in regions]
     found = [Scored((own + rng.uniform(-8, 8, own.shape)).clip(0), rng.random(len(own))) for own in guesses]
-    return Truth([page(*own, label=label, number=n, style="ab"[n % 2]) for n, own in enumerate(regions)], label), found
+    return Truth(
+        [page(*own, label=label, number=n, style="ab"[n % 2]) for n, own in enumerate(regions)], spec_of(label)
+    ), found
 
 
 @pytest.mark.parametrize(("seed", "label"), [(0, "text"), (1, "panel"), (2, "panel")])
@@ -79,13 +85,13 @@ def test_the_grid_equals_judging_each_setting_alone(seed, label):
 
 
 def test_spraying_boxes_cannot_buy_ready():
-    truth = Truth([page((100, 100, 200, 200))], "text")
+    truth = Truth([page((100, 100, 200, 200))], TEXT)
     found = [Scored(as_boxes([(500, 500, 510, 510), (600, 600, 610, 610), (100, 100, 200, 200)]), np.ones(3))]
     assert judge_at(search(truth, found), truth, found).crops == 0
 
 
 def test_the_fewest_crops_win_and_then_the_smallest_cap():
-    truth = Truth([page((100, 100, 200, 200), (400, 400, 500, 500))], "text")
+    truth = Truth([page((100, 100, 200, 200), (400, 400, 500, 500))], TEXT)
     found = [
         Scored(as_boxes([(104, 104, 196, 196), (400, 400, 500, 500), (700, 700, 720, 720)]), np.array([0.9, 0.8, 0.3]))
     ]
@@ -96,13 +102,13 @@ def test_the_fewest_crops_win_and_then_the_smallest_cap():
 
 
 def test_with_nothing_ready_the_highest_share_wins():
-    truth = Truth([page((100, 100, 500, 500))], "text")
+    truth = Truth([page((100, 100, 500, 500))], TEXT)
     found = [Scored(as_boxes([(290, 290, 310, 310)]), np.array([0.02]))]
     assert search(truth, found) == OperatingPoint(0.01, "uniform", 2.0)
 
 
 def test_styles_weigh_equally_however_few_regions_they_have():
     many = page(*[(n * 70, 0, n * 70 + 50, 50) for n in range(9)], style="old")
-    truth = Truth([many, page((0, 0, 50, 50), number=1, style="new")], "text")
+    truth = Truth([many, page((0, 0, 50, 50), number=1, style="new")], TEXT)
     judged = truth.judge(truth.boxes[:9], truth.page[:9])
     assert (judged.ready, judged.balanced_ready) == (0.9, 0.5)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from komatrain.models.muon import Muon, orthogonalised
+from komatrain.trainers.muon import Muon, orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(16, 144), (96, 32)])

@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from komatrain.errors import UserError
-from komatrain.models import starting, weights
 from komatrain.models.hardware import REFERENCE, Hardware, verified
-from komatrain.models.torch_network import Decoded
-from komatrain.models.upstream import DetectionModel
+from komatrain.models.runtimes.pytorch import Decoded
+from komatrain.models.yolo import network as starting
+from komatrain.models.yolo import weights
+from komatrain.models.yolo.upstream import DetectionModel
 from komatrain.workflows.train import train
 from tests.support import TINY, python
 

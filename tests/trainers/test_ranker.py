@@ -16,7 +16,7 @@ from komatrain.geometry import as_boxes, boxes_of
 from komatrain.inference.ordering import panel_attempts, with_order
 from komatrain.models.loading import load_ranker
 from komatrain.models.locating import require_model_file
-from komatrain.models.ranker_file import FORMAT_VERSION, Ranker, RankerInfo, write_ranker
+from komatrain.models.ranker.onnx_file import FORMAT_VERSION, Ranker, RankerInfo, write_ranker
 from komatrain.pages import Region, write_pages
 from komatrain.runs.lineage import Lineage
 from komatrain.trainers.ranker import attempts_by, cross_validate, fit, pairs_of

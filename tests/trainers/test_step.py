@@ -10,10 +10,10 @@ from torch.utils.data import DataLoader
 
 from komatrain.callbacks.state import RunState
 from komatrain.configs.loading import load_config
-from komatrain.datasets.samples import BatchMaker, Draw
-from komatrain.models.loss import DetectionLoss
-from komatrain.models.starting import build_model
-from komatrain.models.torch_network import as_input
+from komatrain.datasets.training.batches import BatchMaker, Draw
+from komatrain.models.runtimes.pytorch import as_input
+from komatrain.models.yolo.loss import DetectionLoss
+from komatrain.models.yolo.network import build_model
 from komatrain.trainers import module
 from komatrain.trainers.data import Batches, TensorBatch
 from komatrain.trainers.module import DetectorModule, batch_loss

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from komatrain.datasets.formats.registry import FORMATS
-from komatrain.datasets.images import load_page
+from komatrain.datasets.io.images import load_page
 from komatrain.errors import UserError
 from komatrain.geometry import boxes_of
 from komatrain.pages import Region, write_pages

@@ -5,11 +5,11 @@ import pytest
 import torch
 from msgspec.structs import replace
 
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.formats.coco import as_coco
 from komatrain.errors import UserError
 from komatrain.evaluation.tables import result_tables
-from komatrain.models.weights import read_weights
+from komatrain.models.yolo.weights import read_weights
 from komatrain.pages import Region, write_pages
 from komatrain.workflows.convert import convert
 from komatrain.workflows.evaluate import evaluate

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
-from komatrain.datasets.images import as_rgb, load_page
+from komatrain.datasets.io.images import as_rgb, load_page
 from komatrain.datasets.spreads import has_gutter
 from komatrain.errors import UserError
 from komatrain.evaluation.operating_point import OperatingPoint

@@ -3,8 +3,8 @@ import shutil
 import pytest
 from PIL import Image
 
-from komatrain.datasets.corpus import Corpus
-from komatrain.datasets.licences import declared, stated
+from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.corpus.licences import declared, stated
 from komatrain.errors import UserError
 from komatrain.pages import write_pages
 from komatrain.workflows.audit import audit

@@ -14,10 +14,10 @@ import pytest
 import torch
 
 from komatrain.callbacks.progress import ShowProgress
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.errors import Stopped, UserError
 from komatrain.models.locating import require_model_file
-from komatrain.models.weights import read_weights
+from komatrain.models.yolo.weights import read_weights
 from komatrain.runs.folder import RunFolder
 from komatrain.runs.lock import held
 from komatrain.runs.signals import should_requeue

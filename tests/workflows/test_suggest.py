@@ -8,7 +8,7 @@ from lxml import etree
 from msgspec.structs import replace
 from PIL import Image
 
-from komatrain.datasets.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.pages import Region
 from komatrain.workflows.audit import audit
 from komatrain.workflows.prepare import prepare

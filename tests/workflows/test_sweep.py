@@ -10,9 +10,9 @@ import pytest
 from komatrain.configs.loading import load_config, to_yaml
 from komatrain.errors import UserError
 from komatrain.runs.folder import RunFolder
-from komatrain.workflows.launchers import LAUNCHERS, Job
+from komatrain.sweeps.launchers import LAUNCHERS, Job
+from komatrain.sweeps.trial import run_trial
 from komatrain.workflows.sweep import sweep
-from komatrain.workflows.trial import run_trial
 from tests.support import KOMATRAIN, TINY, put, wait_for
 
 

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from komatrain.callbacks import checkpoints, ready
 from komatrain.configs.loading import load_config
-from komatrain.datasets.corpus import Corpus
-from komatrain.datasets.licences import declared
+from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.corpus.licences import declared
 from komatrain.errors import UserError
 from komatrain.evaluation.mean_ap import MeanAp
 from komatrain.inference.detection import NOTHING
 from komatrain.models.locating import require_model_file
-from komatrain.models.weights import read_weights
+from komatrain.models.yolo.weights import read_weights
 from komatrain.runs.lineage import Lineage
 from komatrain.trainers import module
 from komatrain.trainers.plan import make_plan

@@ -9,10 +9,11 @@ from pathlib import Path
 from lxml import etree
 from lxml.builder import ElementMaker
 
+from komatrain.datasets.corpus.licences import stated
 from komatrain.datasets.formats.reading import (
     Element,
-    Entry,
-    Glance,
+    FileSummary,
+    LabelledImage,
     Reading,
     Shape,
     box_around,
@@ -22,16 +23,16 @@ from komatrain.datasets.formats.reading import (
     xml_of,
 )
 from komatrain.datasets.formats.writing import image_name, whole_images
-from komatrain.datasets.images import Address, address_of
-from komatrain.datasets.licences import stated
+from komatrain.datasets.io.images import Address, address_of
 from komatrain.errors import UserError
 from komatrain.files import OutputFolder, write_file
-from komatrain.pages import Label, Page, Region
+from komatrain.labels import Label
+from komatrain.pages import Page, Region
 
 NAMESPACE = "http://www.acbf.info/xml/acbf/1.1"
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return file.root == "ACBF"
 
 
@@ -47,7 +48,7 @@ def _printed_language(root: Element) -> str | None:
     return next((layer.get("lang") for layer in layers if layer.get("lang") in used), used[0] if used else None)
 
 
-def _entry(file: Address, page: Element, language: str | None) -> Entry:
+def _entry(file: Address, page: Element, language: str | None) -> LabelledImage:
     name = slashed(str(page.findall(_path("image"))[0].attrib["href"]))
     layers = [layer for layer in page.findall(_path("text-layer")) if layer.get("lang") == language][:1]
     areas = [area for layer in layers for area in layer.findall(_path("text-area"))]
@@ -62,7 +63,7 @@ def _entry(file: Address, page: Element, language: str | None) -> Entry:
     ]
     # A page without frames or a text layer may just not have been done yet.
     known = tuple(label for label, there in (("panel", found["panel"]), ("text", layers)) if there)
-    return Entry(file, name, shapes, finished=True if known else None, annotated=known or None)  # type: ignore[arg-type]
+    return LabelledImage(file, name, shapes, finished=True if known else None, annotated=known or None)  # type: ignore[arg-type]
 
 
 @each_file

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from komatrain.datasets.corpus.licences import Licence, stated
 from komatrain.datasets.formats.reading import (
-    Entry,
-    Glance,
+    FileSummary,
+    LabelledImage,
     Reading,
     Shape,
     box_around,
@@ -17,11 +18,11 @@ from komatrain.datasets.formats.reading import (
     slashed,
 )
 from komatrain.datasets.formats.writing import as_sized, image_name, image_root, whole_images
-from komatrain.datasets.images import Address
-from komatrain.datasets.licences import Licence, stated
-from komatrain.datasets.listing import relative
+from komatrain.datasets.io.folders import relative
+from komatrain.datasets.io.images import Address
 from komatrain.files import write_json
-from komatrain.pages import LABELS, Direction, Label, Page
+from komatrain.labels import BUILT_IN, Label
+from komatrain.pages import Direction, Page
 
 Id = int | str
 
@@ -70,7 +71,7 @@ class Dataset(Struct):
     info: dict[str, object] | None = None
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return file.root == "object" and {"images", "categories"} <= file.keys
 
 
@@ -86,13 +87,13 @@ def _licence(dataset: Dataset) -> Licence:
     return min(found, key=lambda one: ((False, None, True).index(one.commercial), one.id), default=Licence())
 
 
-def entries_of(file: Address, dataset: Dataset, annotations: Sequence[Annotation]) -> list[Entry]:
+def entries_of(file: Address, dataset: Dataset, annotations: Sequence[Annotation]) -> list[LabelledImage]:
     names, entries = {str(category.id): category.name or "" for category in dataset.categories}, {}
     for image in dataset.images:
         if str(image.id) in entries:
             raise ValueError(f"the image id {image.id} appears twice")
         size = (image.width, image.height) if image.width and image.height else None
-        entry = Entry(file, slashed(image.file_name), [], size, book=image.book, direction=image.direction)
+        entry = LabelledImage(file, slashed(image.file_name), [], size, book=image.book, direction=image.direction)
         entry.places = (relative(file, image.path),) if image.path and image.book else ()
         entry.annotated, entry.finished = image.annotated, None if image.annotated is None else True
         entries[str(image.id)] = entry
@@ -137,11 +138,11 @@ def as_coco(pages: Sequence[Page]) -> dict[str, list[dict[str, object]]]:
         for region in page.regions:
             box = as_sized(region.box)
             annotations.append(
-                {"id": len(annotations) + 1, "image_id": number, "category_id": LABELS.index(region.label) + 1}
+                {"id": len(annotations) + 1, "image_id": number, "category_id": list(BUILT_IN).index(region.label) + 1}
                 | {"bbox": box, "area": box[2] * box[3], "iscrowd": 0, "segmentation": []}
                 | ({} if region.score is None else {"score": region.score})
             )
-    categories: list[dict[str, object]] = [{"id": number, "name": label} for number, label in enumerate(LABELS, 1)]
+    categories: list[dict[str, object]] = [{"id": number, "name": label} for number, label in enumerate(BUILT_IN, 1)]
     return {"images": images, "annotations": annotations, "categories": categories}
 
 

@@ -9,8 +9,8 @@ from lxml.builder import E
 
 from komatrain.datasets.formats.reading import (
     Element,
-    Entry,
-    Glance,
+    FileSummary,
+    LabelledImage,
     Reading,
     Shape,
     box_around,
@@ -23,16 +23,17 @@ from komatrain.datasets.formats.reading import (
     xml_of,
 )
 from komatrain.datasets.formats.writing import boxes_digest, image_name, image_root, whole_images
-from komatrain.datasets.images import Address
-from komatrain.datasets.listing import relative
+from komatrain.datasets.io.folders import relative
+from komatrain.datasets.io.images import Address
 from komatrain.files import write_file
-from komatrain.pages import LABELS, Box, Direction, Page
+from komatrain.labels import BUILT_IN
+from komatrain.pages import Box, Direction, Page
 
 MACHINE_MADE = "machine_made"
 """An attribute that holds the digest of a page's boxes as a model made them."""
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return file.root == "annotations"
 
 
@@ -56,9 +57,9 @@ def _box(element: Element) -> Box | None:
     return box_around(numbers_in(str(element.attrib["points"]))) if element.tag == "polygon" else None
 
 
-def _entry(file: Address, image: Element, tasks: dict[str | None, str | None]) -> Entry:
+def _entry(file: Address, image: Element, tasks: dict[str | None, str | None]) -> LabelledImage:
     name = slashed(str(image.attrib["name"]))
-    entry = Entry(file, name, [], (float(image.attrib["width"]), float(image.attrib["height"])))
+    entry = LabelledImage(file, name, [], (float(image.attrib["width"]), float(image.attrib["height"])))
     digests, sources = set(), set()
     for element in image:
         if (box := _box(element)) is None:
@@ -95,12 +96,12 @@ def label_specification() -> list[dict[str, object]]:
         {"name": name, "input_type": "text", "mutable": True, "values": [""], "default_value": ""}
         for name in ("order", MACHINE_MADE)
     ]
-    return [{"name": label, "type": "rectangle", "attributes": attributes} for label in LABELS]
+    return [{"name": label, "type": "rectangle", "attributes": attributes} for label in BUILT_IN]
 
 
 def write(pages: Sequence[Page], out: Path, _: bool, root: str | None = None) -> None:
     pages, root = whole_images(pages), root or image_root(pages)
-    labels = [E.label(E.name(label), E.type("rectangle")) for label in LABELS]
+    labels = [E.label(E.name(label), E.type("rectangle")) for label in BUILT_IN]
     document = E.annotations(
         E.version("1.1"), E.meta(E.task(E.size(str(len(pages))), E.mode("annotation"), E.labels(*labels)))
     )

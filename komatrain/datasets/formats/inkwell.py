@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from komatrain.datasets.corpus import Note
-from komatrain.datasets.formats.reading import Entry, Glance, Reading, Shape, each_file, json_of, slashed
-from komatrain.datasets.images import Address
-from komatrain.datasets.licences import stated
+from komatrain.datasets.corpus.corpus import Note
+from komatrain.datasets.corpus.licences import stated
+from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, Shape, each_file, json_of, slashed
+from komatrain.datasets.io.images import Address
 from komatrain.pages import Box, Direction
 
 
@@ -29,7 +29,7 @@ class _Book(Struct):
     licence: str | None = None
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return file.name.endswith("panels.json") and file.root == "object" and "pages" in file.keys
 
 
@@ -42,7 +42,7 @@ def read(file: Address) -> Reading:
             reading.notes.append(Note("unapproved page skipped", page.image))
             continue
         size = (page.width, page.height) if page.width and page.height else None
-        entry = Entry(
+        entry = LabelledImage(
             file, slashed(page.image), [Shape("panel", panel.box, panel.order) for panel in page.panels], size
         )
         entry.book, entry.number, entry.direction = book.book, number, book.direction

@@ -6,10 +6,19 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from komatrain.datasets.formats.reading import Entry, Glance, Reading, Shape, each_file, json_of, sized_box, slashed
+from komatrain.datasets.formats.reading import (
+    FileSummary,
+    LabelledImage,
+    Reading,
+    Shape,
+    each_file,
+    json_of,
+    sized_box,
+    slashed,
+)
 from komatrain.datasets.formats.writing import as_sized, image_name, image_root, whole_images
-from komatrain.datasets.images import Address
-from komatrain.datasets.listing import relative
+from komatrain.datasets.io.folders import relative
+from komatrain.datasets.io.images import Address
 from komatrain.files import write_json
 from komatrain.pages import Box, Direction, Page
 
@@ -25,7 +34,7 @@ class _Page(Struct):
     ordered: bool = True
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return {"filename", "size", "panels"} <= file.keys
 
 
@@ -36,7 +45,7 @@ def read(file: Address) -> Reading:
         shapes = [
             Shape("panel", sized_box(*box), order if page.ordered else None) for order, box in enumerate(page.panels)
         ]
-        entry = Entry(
+        entry = LabelledImage(
             file, slashed(page.filename), shapes, page.size, book=page.book, direction=page.numbering, finished=True
         )
         entry.annotated, entry.likely_book = ("panel",), posixpath.splitext(file.file_name)[0]

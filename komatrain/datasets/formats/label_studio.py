@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from komatrain.datasets.formats.reading import (
-    Entry,
-    Glance,
+    FileSummary,
+    LabelledImage,
     Reading,
     Shape,
     box_around,
@@ -23,8 +23,8 @@ from komatrain.datasets.formats.reading import (
     whole_number,
 )
 from komatrain.datasets.formats.writing import as_sized, image_name, image_root, whole_images
-from komatrain.datasets.images import IMAGE_SUFFIXES, Address
-from komatrain.datasets.listing import relative
+from komatrain.datasets.io.folders import relative
+from komatrain.datasets.io.images import IMAGE_SUFFIXES, Address
 from komatrain.files import write_json
 from komatrain.pages import Box, Direction, Page
 
@@ -65,7 +65,7 @@ class _Task(Struct):
     predictions: list[_Annotation | int] = []
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     minimal = {"annotation_id", "annotator"} <= file.keys
     return minimal or ("data" in file.keys and bool({"annotations", "predictions"} & file.keys))
 
@@ -108,7 +108,7 @@ def _box(result: _Result, width: float, height: float) -> Box | None:
     )
 
 
-def _fill(entry: Entry, results: Sequence[_Result]) -> None:
+def _fill(entry: LabelledImage, results: Sequence[_Result]) -> None:
     """Results with one id are one region: its shape, its label and its order may come apart."""
     regions: dict[object, list[_Result]] = {}
     for number, result in enumerate(results):
@@ -132,8 +132,8 @@ def _fill(entry: Entry, results: Sequence[_Result]) -> None:
         )
 
 
-def _entry(file: Address, task: _Task) -> Entry:
-    entry = Entry(
+def _entry(file: Address, task: _Task) -> LabelledImage:
+    entry = LabelledImage(
         file, _image_name(task.data), [], direction=msgspec.convert(task.data.get("direction"), Direction | None)
     )
     entry.book = str(task.data["book"]) if task.data.get("book") else None

@@ -5,9 +5,17 @@ import posixpath
 
 from msgspec import Struct
 
-from komatrain.datasets.formats.reading import Entry, Glance, Shape, box_around, each_page, json_of, slashed
-from komatrain.datasets.images import Address
-from komatrain.datasets.listing import relative
+from komatrain.datasets.formats.reading import (
+    FileSummary,
+    LabelledImage,
+    Shape,
+    box_around,
+    each_page,
+    json_of,
+    slashed,
+)
+from komatrain.datasets.io.folders import relative
+from komatrain.datasets.io.images import Address
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
@@ -26,12 +34,12 @@ class _File(Struct, rename="camel"):
     image_height: float | None = None
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return {"shapes", "imagePath"} <= file.keys
 
 
 @each_page
-def read(file: Address) -> Entry:
+def read(file: Address) -> LabelledImage:
     page = json_of(file, _File)
     objects: dict[tuple[str, object], list[float]] = {}
     for number, shape in enumerate(page.shapes):
@@ -45,7 +53,7 @@ def read(file: Address) -> Entry:
             objects.setdefault((shape.label, f"group {shape.group_id}" if grouped else number), []).extend(points)
     size = (page.image_width, page.image_height) if page.image_width and page.image_height else None
     shapes = [Shape(label, box_around(points)) for (label, _), points in objects.items()]
-    entry = Entry(
+    entry = LabelledImage(
         file, posixpath.basename(slashed(page.image_path)), shapes, size, places=(relative(file, page.image_path),)
     )
     entry.not_boxes = sum(shape.shape_type in _WITHOUT_AREA for shape in page.shapes)

@@ -6,10 +6,19 @@ from typing import Any
 
 import xxhash
 
-from komatrain.datasets.corpus import Note
-from komatrain.datasets.formats.reading import Element, Entry, Glance, Reading, Shape, blaming, box_around, xml_of
-from komatrain.datasets.images import Address
-from komatrain.datasets.listing import Listing, book_name, folder_of, inside, relative
+from komatrain.datasets.corpus.corpus import Note
+from komatrain.datasets.formats.reading import (
+    Element,
+    FileSummary,
+    LabelledImage,
+    Reading,
+    Shape,
+    box_around,
+    errors_named_after,
+    xml_of,
+)
+from komatrain.datasets.io.folders import Listing, book_name, folder_of, inside, relative
+from komatrain.datasets.io.images import Address
 from komatrain.errors import UserError
 from komatrain.pages import Box, clip
 from komatrain.parallel import threaded_map
@@ -22,7 +31,7 @@ COO_CREDIT = "COO sound effects: Baek, Matsui and Aizawa, ECCV 2022."
 _LABELS = {"frame": "panel", "text": "text"}
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return file.root == "book"
 
 
@@ -43,11 +52,11 @@ def _shapes(page: Element) -> list[Shape]:
 
 
 def _parsed(file: Address) -> tuple[Element, bytes]:
-    with blaming(file):
+    with errors_named_after(file):
         return xml_of(file), xxhash.xxh3_64_digest(file.read_bytes())
 
 
-def _book(file: Address, root: Element) -> list[Entry]:
+def _book(file: Address, root: Element) -> list[LabelledImage]:
     title, pages = str(root.attrib["title"]), root.findall("pages/page")
     sizes = [(int(page.attrib["width"]), int(page.attrib["height"])) for page in pages]
     usual = next((size for size, _ in Counter(sizes).most_common() if all(size)), None)  # some COO pages state 0
@@ -55,7 +64,7 @@ def _book(file: Address, root: Element) -> list[Entry]:
     for page, size in zip(pages, sizes, strict=True):
         index = int(page.attrib["index"])
         name = f"{index:03d}.jpg"
-        entry = Entry(
+        entry = LabelledImage(
             file, f"{title}/{name}", _shapes(page), size if all(size) else usual, places=(inside(images, name),)
         )
         entry.book, entry.number, entry.direction, entry.finished, entry.spread = title, 2 * index, "rtl", True, True
@@ -71,7 +80,7 @@ def _set(files: Sequence[Address]) -> Reading:
     entries, digest = [], xxhash.xxh3_64()
     # lxml lets go of the interpreter while it parses, so one thread ahead hides that time.
     for file, (root, own_digest) in zip(files, threaded_map(_parsed, files, threads=1), strict=True):
-        with blaming(file):
+        with errors_named_after(file):
             entries += _book(file, root)
         digest.update(own_digest)
     folder = book_name(folder_of(files[0]))

@@ -5,9 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from komatrain.datasets.formats.reading import Entry, Glance, Reading, Shape, each_file, each_page, json_of, slashed
-from komatrain.datasets.images import Address
-from komatrain.datasets.listing import Listing, book_name, folder_of, relative
+from komatrain.datasets.formats.reading import (
+    FileSummary,
+    LabelledImage,
+    Reading,
+    Shape,
+    each_file,
+    each_page,
+    json_of,
+    slashed,
+)
+from komatrain.datasets.io.folders import Listing, book_name, folder_of, relative
+from komatrain.datasets.io.images import Address
 from komatrain.pages import Box
 
 
@@ -27,15 +36,15 @@ class _Volume(Struct):
     volume: str | None = None
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return (
         {"img_width", "blocks"} <= file.keys or file.name.endswith(".mokuro") or {"volume_uuid", "pages"} <= file.keys
     )
 
 
-def _entry(file: Address, page: _Page, name: str, volume: str) -> Entry:
+def _entry(file: Address, page: _Page, name: str, volume: str) -> LabelledImage:
     """The order of the blocks is the detector's guess, not a label."""
-    entry = Entry(
+    entry = LabelledImage(
         file, slashed(name), [Shape("text", block.box) for block in page.blocks], (page.img_width, page.img_height)
     )
     entry.likely_book, entry.direction, entry.finished, entry.annotated = volume, "rtl", True, ("text",)
@@ -52,7 +61,7 @@ def _volumes(file: Address) -> Reading:
 
 
 @each_page
-def _pages(file: Address) -> Entry:
+def _pages(file: Address) -> LabelledImage:
     """The image's suffix isn't recorded. Where it isn't .jpg, the image is found by the rest of its name."""
     page = json_of(file, _Page)
     return _entry(

@@ -2,10 +2,19 @@
 
 from msgspec import Struct
 
-from komatrain.datasets.formats.reading import Entry, Glance, Reading, Shape, each_file, json_of, sized_box, text_of
-from komatrain.datasets.images import Address
-from komatrain.datasets.licences import stated
-from komatrain.datasets.listing import exists, relative
+from komatrain.datasets.corpus.licences import stated
+from komatrain.datasets.formats.reading import (
+    FileSummary,
+    LabelledImage,
+    Reading,
+    Shape,
+    each_file,
+    json_of,
+    sized_box,
+    text_of,
+)
+from komatrain.datasets.io.folders import exists, relative
+from komatrain.datasets.io.images import Address
 
 CREDIT = "OpenMantra: Hinami, Ishiwatari, Yasuda and Matsui, AAAI 2021; and the authors of the books."
 
@@ -28,7 +37,7 @@ class _Book(Struct):
     pages: list[_Page]
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return {"book_title", "pages"} <= file.keys
 
 
@@ -42,7 +51,9 @@ def read(file: Address) -> Reading:
                 for label, boxes in (("panel", page.frame), ("text", page.text))
                 for order, box in enumerate(boxes)
             ]
-            entry = Entry(file, page.image_paths["ja"], shapes, book=book.book_title, number=number, direction="rtl")
+            entry = LabelledImage(
+                file, page.image_paths["ja"], shapes, book=book.book_title, number=number, direction="rtl"
+            )
             entry.finished, entry.annotated = True, ("panel", "text")
             entries.append(entry)
     terms = relative(file, "LICENSE.md")

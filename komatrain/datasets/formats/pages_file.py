@@ -3,23 +3,23 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from komatrain.datasets.corpus import FORMAT_VERSION, Manifest, Source
-from komatrain.datasets.formats.reading import Entry, Glance, Reading, Shape, slashed, text_of
-from komatrain.datasets.images import Address
-from komatrain.datasets.listing import Listing, exists, relative
+from komatrain.datasets.corpus.corpus import FORMAT_VERSION, Manifest, Source
+from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, Shape, slashed, text_of
+from komatrain.datasets.io.folders import Listing, exists, relative
+from komatrain.datasets.io.images import Address
 from komatrain.files import parse_versioned
 from komatrain.pages import Page, parse_pages, write_pages
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return file.name.endswith(".jsonl") or {"book", "page", "width"} <= file.keys
 
 
-def _entry(file: Address, page: Page) -> Entry:
+def _entry(file: Address, page: Page) -> LabelledImage:
     places: tuple[Address, ...] = () if page.image is None else (relative(file, page.image),)
     if page.member is not None:
         places = tuple(Address(place.path, page.member) for place in places)
-    return Entry(
+    return LabelledImage(
         file,
         slashed(page.image or "") + ("" if page.member is None else f"/{page.member}"),
         [Shape(region.label, region.box, region.order, region.score, region.panel) for region in page.regions],

@@ -12,13 +12,14 @@ import msgspec
 from lxml import etree
 from msgspec import Struct
 
-from komatrain.datasets.corpus import Note
-from komatrain.datasets.images import Address
-from komatrain.datasets.licences import Licence
-from komatrain.datasets.listing import Listing, folder_of, relative
+from komatrain.datasets.corpus.corpus import Note
+from komatrain.datasets.corpus.licences import Licence
+from komatrain.datasets.io.folders import Listing, folder_of, relative
+from komatrain.datasets.io.images import Address
 from komatrain.errors import UserError
 from komatrain.files import decode_text
-from komatrain.pages import Box, Direction, Label, Page
+from komatrain.labels import Label
+from komatrain.pages import Box, Direction, Page, Point
 
 T = TypeVar("T")
 Element = etree._Element
@@ -30,9 +31,11 @@ class Shape(Struct, gc=False):
     order: int | None = None
     score: float | None = None
     panel: int | None = None
+    polygon: tuple[Point, ...] | None = None
+    words: str | None = None
 
 
-class Entry(Struct, gc=False):
+class LabelledImage(Struct, gc=False):
     """One image's labels."""
 
     file: Address
@@ -54,10 +57,14 @@ class Entry(Struct, gc=False):
     """Whether someone labelled it. None where the format writes an untouched page like an empty one."""
     annotated: tuple[Label, ...] | None = None
     """Only where the format says so page by page."""
-    machine_made: bool = False
+    machine_made: bool | tuple[str, ...] = False
+    """As in `Page`, but by class name."""
+    unknown_classes: tuple[str, ...] = ()
+    """Classes that aren't complete on this image, such as one with a shape that couldn't be read."""
     spread: bool = False
     not_boxes: int = 0
-    """How many points, lines and the like were passed over."""
+    passed_over: tuple[str, ...] = ()
+    """The class name of each point, line and the like, which has no box."""
     original: Page | None = None
     """From a pages file: its window and other fields carry over."""
 
@@ -66,7 +73,7 @@ class Entry(Struct, gc=False):
 class Reading:
     """Entries that were labelled together, and so for the same classes."""
 
-    entries: list[Entry]
+    entries: list[LabelledImage]
     declared_classes: Sequence[str] = ()
     licence: Licence = field(default_factory=Licence)
     credit: str | None = None
@@ -78,7 +85,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Glance:
+class FileSummary:
     """Enough of a file to tell its format."""
 
     name: str
@@ -92,7 +99,7 @@ Reader = Callable[[Sequence[Address], Listing], Iterable[Reading]]
 
 
 @contextmanager
-def blaming(file: Address) -> Iterator[None]:
+def errors_named_after(file: Address) -> Iterator[None]:
     """Turn the errors of a malformed file into a message that names it."""
     try:
         yield
@@ -115,21 +122,21 @@ def each_file(read: Callable[[Address], Reading]) -> Reader:
 
     def reader(files: Sequence[Address], _: Listing) -> Iterator[Reading]:
         for file in files:
-            with blaming(file):
+            with errors_named_after(file):
                 reading = read(file)
             yield reading
 
     return reader
 
 
-def each_page(read: Callable[[Address], Entry]) -> Reader:
+def each_page(read: Callable[[Address], LabelledImage]) -> Reader:
     """For a format with a file for each page. A folder is taken to have been labelled together."""
 
     def reader(files: Sequence[Address], listing: Listing) -> Iterator[Reading]:
         for _, together in groupby(sorted(files, key=folder_of), folder_of):
             entries = []
             for file in together:
-                with blaming(file):
+                with errors_named_after(file):
                     entry = read(file)
                 inner = listing.inner_path(file).rpartition("/")[0]
                 if inner and "/" not in entry.image:

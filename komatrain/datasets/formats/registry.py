@@ -21,17 +21,17 @@ from komatrain.datasets.formats import (
     voc,
     yolo,
 )
-from komatrain.datasets.formats.reading import Glance, Reader, blaming, xml_of
+from komatrain.datasets.formats.reading import FileSummary, Reader, errors_named_after, xml_of
 from komatrain.datasets.formats.writing import Writer
-from komatrain.datasets.images import Address
-from komatrain.datasets.listing import Listing, exists, relative
+from komatrain.datasets.io.folders import Listing, exists, relative
+from komatrain.datasets.io.images import Address
 from komatrain.errors import UserError, require_choice
 from komatrain.files import decode_text
 
 
 @dataclass(frozen=True)
 class Format:
-    recognises: Callable[[Glance], bool]
+    recognises: Callable[[FileSummary], bool]
     read: Reader
     write: Writer | None = None
 
@@ -62,28 +62,28 @@ def format_named(name: str) -> str:
     return name
 
 
-def glance_at(file: Address) -> Glance:
+def summary_of(file: Address) -> FileSummary:
     """A JSON or XML file that doesn't parse is an error: passing over it could lose a page's labels unseen."""
     name = file.file_name.lower()
     if name.endswith((".jsonl", ".names", ".txt")):
-        return Glance(name)
+        return FileSummary(name)
     data = file.read_bytes()
     if name.endswith((".yaml", ".yml")):
-        return Glance(
+        return FileSummary(
             name, "yaml", frozenset(re.findall(r"^[\"']?(\w+)[\"']?\s*:", decode_text(data, file), re.MULTILINE))
         )
-    with blaming(file):
+    with errors_named_after(file):
         if name.endswith((".xml", ".acbf")) or data.lstrip(b"\xef\xbb\xbf").startswith(b"<"):
             tag = re.match(rb"(?:[^<]|<[?!][^<>]*>)*<([\w:]+)", data[:2000])  # spares parsing it twice
-            return Glance(name, (tag[1].decode() if tag else str(xml_of(file).tag)).rpartition("}")[2])
+            return FileSummary(name, (tag[1].decode() if tag else str(xml_of(file).tag)).rpartition("}")[2])
         text = decode_text(data, file)
         if re.match(r'\s*\{[^\n]*"book"[^\n]*\}\s*\n\s*\{', text):
             text = text.lstrip().partition("\n")[0]  # a pages file under another suffix
         top = msgspec.json.decode(text, type=_Keys | list[msgspec.Raw] | str | float | None)
         if isinstance(top, list):
             is_object = bool(top) and bytes(top[0]).startswith(b"{")
-            return Glance(name, "list", frozenset(msgspec.json.decode(top[0], type=_Keys) if is_object else ()))
-        return Glance(name, "object", frozenset(top if isinstance(top, dict) else ()))
+            return FileSummary(name, "list", frozenset(msgspec.json.decode(top[0], type=_Keys) if is_object else ()))
+        return FileSummary(name, "object", frozenset(top if isinstance(top, dict) else ()))
 
 
 def detect(listing: Listing, wanted: str | None = None) -> tuple[str, Sequence[Address]]:
@@ -94,8 +94,8 @@ def detect(listing: Listing, wanted: str | None = None) -> tuple[str, Sequence[A
     found: dict[str, list[Address]] = {}
     for file in listing.files:
         if alone or file.file_name.lower().endswith(_SUFFIXES):
-            glance = glance_at(file)
-            if name := next((name for name, known in FORMATS.items() if known.recognises(glance)), None):
+            summary = summary_of(file)
+            if name := next((name for name, known in FORMATS.items() if known.recognises(summary)), None):
                 found.setdefault(name, []).append(file)
     # A corpus or a run that was written into the source's folder isn't part of the source.
     nested = [

@@ -2,12 +2,12 @@
 
 import posixpath
 
-from komatrain.datasets.formats.reading import Element, Entry, Glance, Shape, each_page, slashed, xml_of
-from komatrain.datasets.images import Address
-from komatrain.datasets.listing import relative
+from komatrain.datasets.formats.reading import Element, FileSummary, LabelledImage, Shape, each_page, slashed, xml_of
+from komatrain.datasets.io.folders import relative
+from komatrain.datasets.io.images import Address
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return file.root == "annotation"
 
 
@@ -18,7 +18,7 @@ def _text(element: Element, path: str) -> str:
 
 
 @each_page
-def read(file: Address) -> Entry:
+def read(file: Address) -> LabelledImage:
     root, shapes = xml_of(file), []
     for thing in root.findall("object"):
         x0, y0, x1, y1 = (float(_text(thing, f"bndbox/{side}")) for side in ("xmin", "ymin", "xmax", "ymax"))
@@ -29,7 +29,7 @@ def read(file: Address) -> Entry:
     renamed = posixpath.splitext(file.file_name)[0] + posixpath.splitext(name)[1]
     places = [f"{folder}{own}" for own in (renamed, name) for folder in ("", "../JPEGImages/")]
     places += [path] if (path := root.findtext("path")) else []
-    return Entry(
+    return LabelledImage(
         file,
         name,
         shapes,

@@ -7,8 +7,8 @@ from pathlib import Path
 import xxhash
 from msgspec.structs import replace
 
-from komatrain.datasets.images import address_of
-from komatrain.datasets.listing import folder_of
+from komatrain.datasets.io.folders import folder_of
+from komatrain.datasets.io.images import address_of
 from komatrain.pages import Box, Page
 
 Writer = Callable[[Sequence[Page], Path, bool], None]

@@ -10,14 +10,23 @@ import yaml
 
 from komatrain.configs.yaml_text import parse_yaml
 from komatrain.console import say, track
-from komatrain.datasets.formats.reading import Entry, Glance, Reading, Shape, blaming, box_around, text_of
-from komatrain.datasets.images import Address, encode, load_page
-from komatrain.datasets.licences import stated
-from komatrain.datasets.listing import Listing, folder_of, relative
+from komatrain.datasets.corpus.licences import stated
+from komatrain.datasets.formats.reading import (
+    FileSummary,
+    LabelledImage,
+    Reading,
+    Shape,
+    box_around,
+    errors_named_after,
+    text_of,
+)
+from komatrain.datasets.io.folders import Listing, folder_of, relative
+from komatrain.datasets.io.images import Address, encode, load_page
 from komatrain.errors import UserError, counted
 from komatrain.files import OutputFolder
 from komatrain.geometry import on_picture
-from komatrain.pages import LABELS, Page
+from komatrain.labels import BUILT_IN
+from komatrain.pages import Page
 from komatrain.parallel import threaded_map
 
 _NOT_LABELS = re.compile(
@@ -25,7 +34,7 @@ _NOT_LABELS = re.compile(
 )
 
 
-def recognises(file: Glance) -> bool:
+def recognises(file: FileSummary) -> bool:
     return file.name.endswith(".names") or file.name == "classes.txt" or (file.root == "yaml" and "names" in file.keys)
 
 
@@ -85,10 +94,12 @@ def _dataset(file: Address, whole: Listing) -> Reading:
     for label in labels:
         found = images.pop(_pairing_key(label.virtual_path), None)
         name = (found or label).virtual_path.removeprefix(top)
-        entries.append(Entry(label, name, _shapes(label, names), fractions=True, places=(found,) if found else ()))
+        entries.append(
+            LabelledImage(label, name, _shapes(label, names), fractions=True, places=(found,) if found else ())
+        )
     labelled = {folder_of(entry.places[0]) for entry in entries if entry.places}
     entries += [
-        Entry(file, image.virtual_path.removeprefix(top), [], places=(image,))
+        LabelledImage(file, image.virtual_path.removeprefix(top), [], places=(image,))
         for image in images.values()
         if folder_of(image) in labelled or "/images/" in "/" + image.virtual_path.removeprefix(top)
     ]
@@ -110,7 +121,7 @@ def read(files: Sequence[Address], listing: Listing) -> Iterator[Reading]:
     for file in sorted(files, key=lambda file: (file.virtual_path.count("/"), not file.file_name.endswith("ml"))):
         if not any(file.virtual_path.startswith(top) for top in tops):
             tops.append(folder_of(file) + "/")
-            with blaming(file):
+            with errors_named_after(file):
                 reading = _dataset(file, listing)
             yield reading
 
@@ -118,7 +129,7 @@ def read(files: Sequence[Address], listing: Listing) -> Iterator[Reading]:
 def write(pages: Sequence[Page], out: Path, overwrite: bool, sides: Sequence[str | None] | None = None) -> None:
     """Each page becomes an image of its own. YOLO can't mark a label as unknown, so such pages are left out."""
     folder = OutputFolder(out, overwrite)
-    labels = [label for label in LABELS if any(page.labelled(label) for page in pages)]
+    labels = [label for label in BUILT_IN if any(page.labelled(label) for page in pages)]
     needed = {label for label in labels if label != "sfx"}
     placed = [(page, side) for page, side in zip(pages, sides or ["train"] * len(pages), strict=True) if side]
     complete = [(page, side) for page, side in placed if needed <= set(page.annotated)]

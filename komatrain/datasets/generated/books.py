@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from komatrain.console import track
 from komatrain.datasets.generated.drawing import draw_page
 from komatrain.datasets.generated.look import Look
-from komatrain.datasets.images import encode
+from komatrain.datasets.io.images import encode
 from komatrain.files import OutputFolder
 from komatrain.pages import Page
 

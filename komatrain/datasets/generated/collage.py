@@ -9,7 +9,7 @@ import numpy as np
 
 from komatrain.datasets.generated.layouts import Spacing, make_layout, painting_order, random_kind, with_bulges
 from komatrain.datasets.generated.strokes import flat, stencil, stroke
-from komatrain.datasets.images import as_rgb, resized
+from komatrain.datasets.io.images import as_rgb, resized
 from komatrain.geometry import Array, area, overlap, short_side
 from komatrain.pages import Direction
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from komatrain.datasets.importing import open_source
-from komatrain.datasets.sources import SourceOptions
+from komatrain.datasets.ingest.importer import open_source
+from komatrain.datasets.ingest.sources import SourceOptions
 from komatrain.geometry import boxes_of
 from komatrain.pages import read_pages
 from komatrain.workflows.prepare import prepare

@@ -200,7 +200,7 @@ def test_one_torn_file_among_many_is_named(tmp_path):
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
 @pytest.mark.parametrize("name", ["1.png", "1.jpg"])
 def test_boxes_labelled_before_exif_rotation_are_turned_with_the_pixels(tmp_path, orientation, name):
-    from komatrain.datasets.images import load_page
+    from komatrain.datasets.io.images import load_page
 
     stored, exif = Image.new("L", (200, 300), 255), Image.Exif()
     stored.paste(0, (10, 10, 60, 90))

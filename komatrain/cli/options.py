@@ -1,0 +1,19 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Direction = Annotated[str | None, Option(metavar="rtl|ltr", help="Reading direction, where the input doesn't say.")]
+ClassMap = Annotated[
+    list[str] | None, Option("--map", metavar="NAME=LABEL", help="What a class means: text, sfx, panel or ignore.")
+]
+Recipe = Annotated[str, Argument(help="A YAML file, or text, panel, order, text-v0, panel-inkwell, order-inkwell.")]
+Settings = Annotated[
+    list[str] | None, Argument(metavar="KEY=VALUE...", help="data=CORPUS, out=FOLDER and any config key.")
+]
+Inputs = Annotated[list[Path], Argument(help="Images, folders, CBZ, PDF or a pages file.")]
+Seed = Annotated[int, Option(help="Seed of the random choices.")]

@@ -1,0 +1,61 @@
+"""Commands that run models on unlabelled pages."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from komatrain.cli import printing
+from komatrain.cli.options import ClassMap, Direction, Inputs, Overwrite
+from komatrain.errors import UserError, counted
+
+
+def predict(
+    inputs: Inputs,
+    model: Annotated[list[str], Option(help="A run, a .pt, an export, or a shipped model: text, panel, order.")],
+    out: Annotated[Path, Option(help="The pages file to write.")],
+    direction: Direction = None,
+    crops: Annotated[Path | None, Option(help="Write the crops here, numbered in reading order.")] = None,
+    draw: Annotated[Path | None, Option(help="Write each page here with its crops and order drawn on.")] = None,
+    strip: Annotated[bool, Option("--strip", help="Each book is one strip that was sliced: join it.")] = False,
+    class_map: ClassMap = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find text and panels, and put them in reading order."""
+    from komatrain.datasets.ingest.class_names import parse_map
+    from komatrain.workflows.predict import predict_to_file
+
+    outcome = predict_to_file(
+        inputs,
+        model,
+        out,
+        direction=direction,
+        crops=crops,
+        draw=draw,
+        strip=strip,
+        class_map=parse_map(class_map or ()),
+        overwrite=overwrite,
+    )
+    print(f"{out}: {counted(outcome.pages, 'page')}, {counted(outcome.regions, 'region')}")
+    if outcome.unreadable:
+        raise UserError(
+            f"{len(outcome.unreadable)} of the inputs, named above, couldn't be read. All the rest are done."
+        )
+
+
+def suggest(
+    inputs: Inputs,
+    model: Annotated[list[str], Option(help="The detector that picks the pages and pre-annotates them.")],
+    count: Annotated[int, Option("-n", min=1, help="How many pages.")] = 20,
+    out: Annotated[Path, Option(help="The folder for the new task.")] = Path("to-label"),
+    to: Annotated[str, Option(metavar="label-studio|cvat")] = "label-studio",
+    skip: Annotated[
+        Path | None, Option(metavar="CORPUS", help="Pass over the pages that this corpus has labelled.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Pick the pages most worth labelling next, and write them as a new, pre-annotated task."""
+    from komatrain.workflows.suggest import suggest
+
+    pages = suggest(inputs, model, out, count=count, to=to, skip=skip, overwrite=overwrite)
+    printing.lines([*(page.name for page in pages), f"{out / 'README.txt'} says how to import the task."])

@@ -1,0 +1,1 @@
+"""Comparing detectors: candidates, baselines, stress tests and latency."""

@@ -1,0 +1,95 @@
+"""The things that `evaluate` compares, behind one interface: models, prediction files and the classical baseline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from komatrain.comparison.classical import classical
+from komatrain.comparison.fragments import merged_fragments
+from komatrain.console import track
+from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.ingest.predictions import read_predictions
+from komatrain.errors import UserError, nearest
+from komatrain.evaluation.matching import Matcher
+from komatrain.evaluation.operating_point import OperatingPoint, Scored
+from komatrain.geometry import boxes_of
+from komatrain.inference.detection import Found, detect
+from komatrain.labels import BUILT_IN, Label
+from komatrain.models.info import Network
+from komatrain.models.loading import load_model
+from komatrain.models.locating import SHIPPED, model_file
+from komatrain.models.ranker.onnx_file import Ranker
+from komatrain.pages import Page
+from komatrain.parallel import threaded_map
+from komatrain.runs.lineage import Lineage
+
+
+@dataclass
+class Candidate:
+    name: str
+    labels: Sequence[Label] = ()
+    found: dict[str, Found] = field(default_factory=dict)
+    """By page name. A page that the candidate lacks is absent."""
+    lines: dict[str, Page] = field(default_factory=dict)
+    """A prediction file's own regions, with any crops and order."""
+    points: Mapping[Label, OperatingPoint] = field(default_factory=dict)
+    tuned_on: Sequence[str] = ()
+    lineage: Lineage | None = None
+    network: Network | None = None
+    ranker: Ranker | None = None
+
+    def has_crops(self, label: Label) -> bool:
+        """For a label of which it found nothing, whether its other predictions have them."""
+        regions = [region for line in self.lines.values() for region in line.regions]
+        return any(region.crop for region in [region for region in regions if region.label == label] or regions)
+
+    def run_on(self, pages: Sequence[Page]) -> None:
+        if self.lines or not self.labels:
+            return
+        pages = [page for page in pages if page.name not in self.found and set(page.annotated) & set(self.labels)]
+        results = detect(self.network, pages) if self.network else threaded_map(classical, pages)
+        self.found |= dict(zip((page.name for page in pages), track(results, self.name, len(pages)), strict=True))
+
+
+def _from_file(name: str, corpus: Corpus, class_map: Mapping[str, str], merge_fragments: bool) -> Candidate:
+    predictions, guessed = read_predictions(Path(name), corpus, class_map)
+    lines = {page.name: page for page in Matcher(corpus.pages).match(predictions, guessed) if page}
+    if not lines:
+        raise UserError(f"No page of {name} is a page of {corpus.folder}, by image path, or by book and file name.")
+    claimed = {
+        label for page in lines.values() for label in (*page.annotated, *(region.label for region in page.regions))
+    }
+    # A page that names no label at all is one where nothing was found.
+    candidate = Candidate(name, [label for label in BUILT_IN if label in claimed or not claimed], lines=lines)
+    for key, page in lines.items():
+        found = {}
+        for label in candidate.labels:
+            regions = page.labelled(label)
+            found[label] = Scored(boxes_of(regions), np.array([1.0 if r.score is None else r.score for r in regions]))
+            if merge_fragments and label == "text":
+                found[label] = merged_fragments(found[label])
+        candidate.found[key] = found
+    return candidate
+
+
+def load_candidate(name: str, corpus: Corpus, class_map: Mapping[str, str], merge_fragments: bool = False) -> Candidate:
+    if model_file(name):
+        model = load_model(name, class_map)
+        if isinstance(model, Ranker):
+            return Candidate(name, ranker=model, lineage=model.info.lineage)
+        info = model.info
+        return Candidate(
+            name,
+            info.labels,
+            points=info.points,
+            tuned_on=info.tuned_on,
+            lineage=info.lineage if info.points else None,
+            network=model,
+        )
+    if name == "classical":
+        return Candidate(name, ("text", "panel"))
+    if not Path(name).exists():
+        raise UserError(f"{name}: no such run, model or prediction file. {nearest(name, ['classical', *SHIPPED])}")
+    return _from_file(name, corpus, class_map, merge_fragments)

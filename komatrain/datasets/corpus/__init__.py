@@ -1,0 +1,1 @@
+"""A corpus, its splits, its licences and its duplicates."""

@@ -1,0 +1,1 @@
+"""Pixels and bytes: images, archives, PDFs and folders."""

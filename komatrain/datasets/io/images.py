@@ -1,0 +1,208 @@
+"""The one image loader. Training, prediction and reports all get their pixels here."""
+
+import io
+import math
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import imagesize
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from komatrain.datasets.io import archives
+from komatrain.errors import UserError
+from komatrain.geometry import Array
+from komatrain.pages import Page
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif", ".jfif")
+MAX_PIXELS = 170_000_000
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
+
+
+class Address(NamedTuple):
+    """Where a file is: on disk, an entry of an archive, or a page of a PDF."""
+
+    path: str
+    member: str | int | None = None
+    encoding: str | None = None
+    """Of the names in a ZIP that doesn't state one."""
+
+    def __str__(self) -> str:
+        return self.path if self.member is None else f"{self.path} ({self.member})"
+
+    @property
+    def virtual_path(self) -> str:
+        """The path with forward slashes, as if archives were folders."""
+        path = self.path.replace(os.sep, "/")
+        return path if self.member is None else f"{path}/{self.member}"
+
+    @property
+    def file_name(self) -> str:
+        return self.virtual_path.rpartition("/")[2]
+
+    def read_bytes(self) -> bytes:
+        if isinstance(self.member, str):
+            return archives.read_member(self.path, self.member)
+        return Path(self.path).read_bytes()
+
+    def file_size(self) -> int:
+        if isinstance(self.member, str):
+            return archives.entry(self.path, self.member).file_size
+        return os.stat(self.path).st_size
+
+
+def address_of(page: Page) -> Address:
+    if page.image is None:
+        raise UserError(f"Page {page.name} has no image. Prepare it with its images: see --images.")
+    return Address(page.image, page.member, page.member_encoding)
+
+
+class Header(NamedTuple):
+    width: int
+    height: int
+    orientation: int = 1
+    """The EXIF orientation, which `width` and `height` already allow for."""
+
+
+def _check_size(address: Address, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UserError(f"{address} is {width:,} x {height:,} px. The limit is {MAX_PIXELS:,} pixels: slice it.")
+
+
+@contextmanager
+def _opened(address: Address) -> Iterator[Image.Image]:
+    try:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and then misreads a turned one.
+        with (
+            open(address.path, "rb") if address.member is None else io.BytesIO(address.read_bytes()) as source,
+            Image.open(source, formats=_FORMATS) as image,
+        ):
+            _check_size(address, *image.size)
+            yield image
+    except Image.DecompressionBombError:
+        raise UserError(f"{address} is over the limit of {MAX_PIXELS:,} pixels: slice it.") from None
+    except FileNotFoundError:
+        raise UserError(f"{address}: no such image. If it moved, prepare the corpus again.") from None
+    except Image.UnidentifiedImageError:
+        raise UserError(f"{address} isn't an image that can be read ({', '.join(_FORMATS)}).") from None
+    except (OSError, SyntaxError, ValueError, RuntimeError) as error:
+        raise UserError(f"{address} is damaged ({error}). Replace it, or take it out.") from None
+
+
+def _orientation(image: Image.Image) -> int:
+    # Asking a PNG for absent EXIF makes Pillow decode all of it.
+    if image.format in ("PNG", "JPEG") and not {"exif", "xmp", "Raw profile type exif"} & image.info.keys():
+        return 1
+    return int(image.getexif().get(ExifTags.Base.Orientation) or 1)
+
+
+def read_header(address: Address, expected: tuple[float, float] | None = None) -> Header:
+    """A JPEG whose upright size is the one `expected` needs no orientation, which spares Pillow's slow parse."""
+    is_jpeg = address.member is None and address.path.endswith(".jpg")
+    if expected and is_jpeg and (size := imagesize.get(address.path)) == expected:
+        _check_size(address, *size)
+        return Header(*size)
+    if isinstance(address.member, int):
+        from komatrain.datasets.io import pdf
+
+        width, height = pdf.page_size(address.path, address.member)
+        _check_size(address, width, height)
+        return Header(width, height)
+    with _opened(address) as image:
+        orientation = _orientation(image)
+        turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"  # Pillow turns a TIFF's size itself
+        return Header(*(image.size[::-1] if turned else image.size), orientation)
+
+
+def _eight_bit(image: Image.Image) -> Array:
+    if image.mode.startswith("I"):
+        return (np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+
+
+def load_image(address: Address, scale: float = 1.0) -> Array:
+    """Upright 8-bit pixels, grey or RGB. With a `scale`, a JPEG may come smaller, but no smaller than that."""
+    if isinstance(address.member, int):
+        from komatrain.datasets.io import pdf
+
+        read_header(address)
+        return np.asarray(pdf.render(address.path, address.member))
+    with _opened(address) as image:
+        turned = _orientation(image) != 1
+        image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+        return _eight_bit(ImageOps.exif_transpose(image) if turned else image)
+
+
+def resized(pixels: Array, width: int, height: int) -> Array:
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    shrinking = width < pixels.shape[1]
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+
+
+def single_channel_if_grey(pixels: Array) -> Array:
+    if pixels.ndim == 2:
+        return pixels
+    red, green, blue = cv2.split(pixels)
+    return green if max(cv2.norm(red, green, cv2.NORM_INF), cv2.norm(blue, green, cv2.NORM_INF)) <= 2 else pixels
+
+
+def as_rgb(pixels: Array) -> Array:
+    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels
+
+
+def as_grey(pixels: Array) -> Array:
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+
+def window_of(page: Page, pixels: Array) -> Array:
+    """The page's part of its image, which may have been decoded at a smaller scale."""
+    height, width = pixels.shape[:2]
+    if abs(width * page.height - height * page.width) > page.width + page.height:
+        raise UserError(
+            f"{address_of(page)} isn't {page.width} x {page.height} px, as page {page.name} says. Prepare it again."
+        )
+    x0, y0, x1, y1 = (
+        round(v * s) for v, s in zip(page.bounds, (width / page.width, height / page.height) * 2, strict=True)
+    )
+    return pixels[y0 : max(y1, y0 + 1), x0 : max(x1, x0 + 1)]
+
+
+def load_page(page: Page, scale: float = 1.0) -> Array:
+    """The page's window at a scale. A grey page has one channel."""
+    return load_page_at(page, [scale])[0]
+
+
+def load_page_at(page: Page, scales: Sequence[float]) -> list[Array]:
+    """Only a JPEG decodes smaller, so any other picture is decoded once for all the scales."""
+    scaled, is_whole = {}, False
+    for scale in sorted(scales):
+        if not is_whole:
+            image = load_image(address_of(page), scale)
+            pixels, is_whole = single_channel_if_grey(window_of(page, image)), image.shape[1] == page.width
+        scaled[scale] = resized(pixels, *(max(1, round(side * scale)) for side in page.size))
+    return [scaled[scale] for scale in scales]
+
+
+def is_blank(pixels: Array) -> bool:
+    """No ink: scanner noise and tinted paper don't count."""
+    smooth = cv2.blur(pixels, (3, 3))
+    return all(np.ptp(channel) < 24 for channel in cv2.split(smooth))
+
+
+def encode(pixels: Array, suffix: str, quality: int = 92) -> bytes:
+    """OpenCV writes a PNG three times as fast as Pillow does, and a sixth larger."""
+    ordered = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    written, data = cv2.imencode(suffix, ordered, (cv2.IMWRITE_JPEG_QUALITY, quality) if suffix == ".jpg" else ())
+    if not written:
+        raise UserError(f"A picture of {pixels.shape[1]:,} x {len(pixels):,} px is too large for a {suffix} file.")
+    return data.tobytes()

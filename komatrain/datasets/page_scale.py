@@ -1,0 +1,35 @@
+"""How large the network sees a page. Training and prediction both ask here, so they agree."""
+
+import math
+
+from komatrain.datasets.io.images import load_page
+from komatrain.geometry import Array
+from komatrain.pages import Page
+
+STRIDE = 32
+PAGE_ASPECT = math.sqrt(2)
+STRIP_ASPECT = 2.0
+"""Past this ratio of long side to short, an image is a strip."""
+LANDSCAPE = 1.15
+PAD_GREY = 114
+
+
+def is_strip(width: int, height: int) -> bool:
+    return max(width, height) > STRIP_ASPECT * min(width, height)
+
+
+def working_scale(width: int, height: int, size: int) -> float:
+    """A page's long side becomes `size`. A spread gets a page's height, and a strip a page's width."""
+    if is_strip(width, height):
+        # A sliver isn't blown up without end.
+        return min(size / PAGE_ASPECT / min(width, height), 4.0)
+    return size / (height if width > LANDSCAPE * height else max(width, height))
+
+
+def working_pixels(page: Page, size: int) -> Array:
+    return load_page(page, working_scale(*page.size, size))
+
+
+def padded(side: float) -> int:
+    """The next size that the network accepts. A few pixels over are squeezed in, to save a whole stride."""
+    return max(STRIDE, math.ceil(side / STRIDE - 0.125) * STRIDE)

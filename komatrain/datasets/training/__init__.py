@@ -1,0 +1,1 @@
+"""From pages to training batches."""

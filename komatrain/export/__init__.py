@@ -1,0 +1,1 @@
+"""Detectors as ONNX and TFLite files."""

@@ -1,0 +1,1 @@
+"""The reading-order ranker's features and its file."""

@@ -1,0 +1,1 @@
+"""A detector's forward pass in PyTorch, onnxruntime or LiteRT."""

@@ -1,0 +1,52 @@
+"""TFLite files. As Ultralytics expects, their boxes are fractions of the input, and their metadata an appended ZIP."""
+
+import importlib.util
+import json
+import threading
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from komatrain.errors import UserError
+from komatrain.geometry import Array
+from komatrain.models.info import exported_info
+from komatrain.models.runtimes.onnx import as_planes
+
+METADATA_FILE = "metadata.json"
+
+
+def require_extra(module: str) -> None:
+    if not importlib.util.find_spec(module):
+        raise UserError('TFLite needs the optional extra: in komatrain\'s folder, run pip install ".[tflite]".')
+
+
+class TfliteNetwork:
+    batch = 1
+
+    def __init__(self, path: Path) -> None:
+        require_extra("ai_edge_litert")
+        metadata = {}
+        with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as archive:
+            metadata = json.loads(archive.read(METADATA_FILE))
+        self.info = exported_info(metadata, path)
+        height, width = metadata["imgsz"]
+        self.fixed_input: tuple[int, int] | None = (width, height)
+        self._scale, self._model, self._own = (width, height) * 2, path.read_bytes(), threading.local()
+
+    def _interpreter(self) -> Any:
+        """An interpreter holds its tensors, so each thread has its own."""
+        from ai_edge_litert.interpreter import Interpreter
+
+        if not hasattr(self._own, "interpreter"):
+            self._own.interpreter = Interpreter(model_content=self._model, num_threads=1)
+            self._own.interpreter.allocate_tensors()
+        return self._own.interpreter
+
+    def __call__(self, tiles: Array) -> Array:
+        interpreter = self._interpreter()
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], as_planes(tiles))
+        interpreter.invoke()
+        output: Array = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+        output[:, :4] *= [[side] for side in self._scale]
+        return output

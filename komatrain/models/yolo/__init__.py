@@ -1,0 +1,1 @@
+"""The YOLO family. The only folder that imports Ultralytics."""

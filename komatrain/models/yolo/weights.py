@@ -1,0 +1,83 @@
+"""Detector `.pt` files: reading anyone's safely, and writing ours portably."""
+
+import copy
+import io
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import torch
+
+from komatrain.datasets.ingest.class_names import as_labels, meanings
+from komatrain.errors import UserError
+from komatrain.files import write_file
+from komatrain.models.info import FORMAT_VERSION, METADATA_KEY, DetectorInfo, parse_info
+from komatrain.models.yolo import upstream
+from komatrain.models.yolo.upstream import Detect, DetectionModel
+from komatrain.runs.lineage import Lineage
+
+
+@dataclass(frozen=True)
+class Weights:
+    model: DetectionModel
+    info: DetectorInfo
+
+
+def read_weights(path: Path, class_map: Mapping[str, str] | None = None) -> Weights:
+    try:
+        checkpoint, _ = _safe_load(path)
+        model = checkpoint.get("ema") or checkpoint["model"]
+        head = model.model[-1]
+    except Exception as error:
+        cause = "holds code or objects that aren't an Ultralytics network, so it wasn't run"
+        unsafe = "outside the supported" in str(error)
+        raise UserError(
+            f"{path} {cause if unsafe else 'is damaged, or is no Ultralytics checkpoint'}. Use another file."
+        ) from None
+    if type(head) is not Detect:
+        raise UserError(
+            f"{path} has a {type(head).__name__} head. Only box detectors (YOLOv8, YOLO11, YOLO26) work here."
+        )
+    if METADATA_KEY in checkpoint:
+        return Weights(model.float(), parse_info(checkpoint[METADATA_KEY], path))
+    names = [str(name) for name in (model.names.values() if isinstance(model.names, dict) else model.names)]
+    labels = as_labels(meanings(names, class_map or {}))
+    size = (checkpoint.get("train_args") or {}).get("imgsz") or 640
+    official = path.name in upstream.GITHUB_ASSETS_NAMES and head.nc == 80
+    lineage = Lineage.coco(path.name) if official else Lineage.unknown(path.name)
+    size = max(size) if isinstance(size, list | tuple) else size
+    return Weights(
+        model.float(), DetectorInfo(FORMAT_VERSION, tuple(labels[n] for n in names), size, 0.7, lineage=lineage)
+    )
+
+
+def _safe_load(path: Path) -> tuple[dict[str, DetectionModel], str]:
+    if "'" not in str(path.resolve()):
+        return upstream.torch_safe_load(str(path.resolve()), safe_only=True)
+    # Ultralytics strips apostrophes from a path, and then looks online for the file that it can't find.
+    with tempfile.TemporaryDirectory() as folder:
+        return _safe_load(Path(shutil.copyfile(path, Path(folder) / "weights.pt")))
+
+
+def as_stored(model: DetectionModel) -> DetectionModel:
+    """A copy as `best.pt` holds it: half precision, and no class of ours."""
+    stored = copy.deepcopy(model).cpu().half().to(memory_format=torch.contiguous_format).eval().requires_grad_(False)
+    for tensor in stored.state_dict().values():
+        tensor.nan_to_num_()  # a variance may overflow half precision
+    return stored
+
+
+def write_weights(path: Path, stored: DetectionModel, info: DetectorInfo) -> None:
+    checkpoint = {
+        "model": stored,
+        "epoch": -1,
+        "train_args": {"task": "detect", "imgsz": info.size},
+        **upstream.STAMP,
+        METADATA_KEY: msgspec.json.encode(info).decode(),
+    }
+    buffer = io.BytesIO()  # torch reports a full disk as a stream error; Python's own write names it
+    torch.save(checkpoint, buffer)
+    write_file(path, buffer.getvalue())

@@ -1,0 +1,1 @@
+"""Many runs: the controller, its launchers, one trial, and the leaderboard."""
