@@ -21,6 +21,14 @@ def model_file(model: PathLike) -> Path | None:
     return path if path.is_file() and path.suffix.lower() in MODEL_SUFFIXES else None
 
 
+def files_of(model: PathLike) -> list[Path]:
+    """All that a model is made of, for `Outputs` to protect."""
+    run = RunFolder(model)
+    if run.exists:
+        return run.files
+    return [path] if (path := model_file(model)) else []
+
+
 def require_model_file(model: PathLike) -> Path:
     if (path := model_file(model)) is None:
         raise UserError(

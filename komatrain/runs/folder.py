@@ -89,6 +89,12 @@ class RunFolder:
             raise UserError(f"{self.path} has no {path.name} yet. Run its `komatrain train` command again.")
         return path
 
+    @property
+    def files(self) -> list[Path]:
+        own = [self.record_file, self.config_file, self.results_file, self.card, self.best, self.last, self.previous]
+        exports = [self.path / export.file for export in self.record.exports]
+        return [*own, self.ranker, *self.corpus.glob("*"), *exports]
+
     def results(self) -> list[dict[str, Any]]:
         def typed(value: str) -> float | str:
             with suppress(ValueError):
