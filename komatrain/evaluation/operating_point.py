@@ -1,10 +1,13 @@
 """The operating point (confidence, padding policy, cap), and the search for the best one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
+from komatrain.errors import UserError, require_choice
 from komatrain.evaluation.ready import EPSILON, Judgement, Truth, stacked
 from komatrain.geometry import POLICIES, Array, contacts, grow, pad, room_in
 from komatrain.labels import LabelSpec, Policy
@@ -14,6 +17,8 @@ EMIT_NOTHING = 1.01
 CONFIDENCES = np.array([0.001, 0.01, 0.025, *np.round(np.arange(1, 21) * 0.05, 2), EMIT_NOTHING])
 CAPS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.75, 1.0, 2.0)
 NEAR_ENOUGH = 0.005
+FEWEST_REGIONS = 20
+"""With fewer validation regions than this, a label beside the main one keeps the point that it started with."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,18 @@ class OperatingPoint:
     def crops(self, found: Scored, window: Box) -> Array:
         """The crops of `found.above(self.confidence)`."""
         return pad(found.above(self.confidence).boxes, window, self.policy, self.cap)
+
+
+def parse_padding(text: str) -> tuple[Policy, float]:
+    """The policy and cap in `POLICY:CAP`, as `--pad` takes it."""
+    policy, _, cap = text.partition(":")
+    require_choice("The policy in --pad POLICY:CAP", policy, POLICIES)
+    try:
+        if 0 <= float(cap) < math.inf:
+            return msgspec.convert(policy, Policy), float(cap)
+    except ValueError:
+        pass
+    raise UserError(f"--pad {text} needs a cap of 0 or more after the colon, such as {policy}:0.3.")
 
 
 def untuned(spec: LabelSpec) -> OperatingPoint:
