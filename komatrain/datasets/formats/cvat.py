@@ -26,7 +26,7 @@ from komatrain.datasets.formats.writing import boxes_digest, image_name, image_r
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address
 from komatrain.files import write_file
-from komatrain.labels import BUILT_IN
+from komatrain.labels import BUILT_IN, Label
 from komatrain.pages import Box, Direction, Page
 
 MACHINE_MADE = "machine_made"
@@ -90,16 +90,20 @@ def read(file: Address) -> Reading:
     return Reading([_entry(file, image, tasks) for image in root.findall("image")], classes)
 
 
-def label_specification() -> list[dict[str, object]]:
+def label_specification(labels: Sequence[Label] = tuple(BUILT_IN)) -> list[dict[str, object]]:
     """What CVAT's `Raw` label editor takes when a task is created."""
     attributes = [
         {"name": name, "input_type": "text", "mutable": True, "values": [""], "default_value": ""}
         for name in ("order", MACHINE_MADE)
     ]
-    return [{"name": label, "type": "rectangle", "attributes": attributes} for label in BUILT_IN]
+    return [{"name": label, "type": "rectangle", "attributes": attributes} for label in labels]
 
 
 def write(pages: Sequence[Page], out: Path, _: bool, root: str | None = None) -> None:
+    write_file(out, document(pages, root))
+
+
+def document(pages: Sequence[Page], root: str | None = None) -> bytes:
     pages, root = whole_images(pages), root or image_root(pages)
     labels = [E.label(E.name(label), E.type("rectangle")) for label in BUILT_IN]
     document = E.annotations(
@@ -134,4 +138,4 @@ def write(pages: Sequence[Page], out: Path, _: bool, root: str | None = None) ->
                 )
             )
         document.append(image)
-    write_file(out, etree.tostring(document, encoding="utf-8", xml_declaration=True, pretty_print=True))
+    return etree.tostring(document, encoding="utf-8", xml_declaration=True, pretty_print=True)

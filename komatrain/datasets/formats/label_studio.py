@@ -25,19 +25,27 @@ from komatrain.datasets.formats.reading import (
 from komatrain.datasets.formats.writing import as_sized, image_name, image_root, whole_images
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import IMAGE_SUFFIXES, Address
-from komatrain.files import write_json
+from komatrain.files import write_file
+from komatrain.labels import BUILT_IN, Label
 from komatrain.pages import Box, Direction, Page
 
 BY_MODEL, BY_PEOPLE = "komatrain machine-made", "komatrain labels"
 _MEASURES = ("x", "y", "width", "height", "radiusX", "radiusY", "rotation")
-LABEL_CONFIG = """<View>
+
+
+def label_config(labels: Sequence[Label]) -> str:
+    choices = "".join(f'<Label value="{label}"/>' for label in labels)
+    return f"""<View>
   <Image name="image" value="$image" zoom="true"/>
   <RectangleLabels name="label" toName="image">
-    <Label value="text"/><Label value="sfx"/><Label value="panel"/>
+    {choices}
   </RectangleLabels>
   <Number name="order" toName="image" perRegion="true" min="0"/>
 </View>
 """
+
+
+LABEL_CONFIG = label_config(tuple(BUILT_IN))
 
 
 class _Result(Struct):
@@ -205,7 +213,11 @@ def _task(page: Page, root: str) -> dict[str, object]:
 
 
 def write(pages: Sequence[Page], out: Path, _: bool, root: str | None = None) -> None:
+    write_file(out, document(pages, root))
+
+
+def document(pages: Sequence[Page], root: str | None = None) -> bytes:
     """The tasks have no id, so importing them can only add new ones."""
     # Label Studio serves local files only from a subfolder of its document root.
     root = posixpath.dirname(root or image_root(pages))
-    write_json(out, [_task(page, root) for page in whole_images(pages)])
+    return msgspec.json.format(msgspec.json.encode([_task(page, root) for page in whole_images(pages)]))

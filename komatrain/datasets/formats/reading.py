@@ -65,6 +65,8 @@ class LabelledImage(Struct, gc=False):
     not_boxes: int = 0
     passed_over: tuple[str, ...] = ()
     """The class name of each point, line and the like, which has no box."""
+    suggestions_removed: bool = False
+    """Boxes were suggested here, and it was submitted with none. That may be a slip, not an empty page."""
     original: Page | None = None
     """From a pages file: its window and other fields carry over."""
 
@@ -82,6 +84,8 @@ class Reading:
     usual_direction: Direction | None = None
     """What the format means when it says nothing. `--direction` overrules it."""
     notes: list[Note] = field(default_factory=list)
+    optional_classes: Sequence[str] = ()
+    """Classes that are dropped without a word unless the user asks for them."""
 
 
 @dataclass(frozen=True)
