@@ -9,6 +9,11 @@ from komatrain.cli import printing
 from komatrain.cli.options import ClassMap, Direction, Inputs, Overwrite
 from komatrain.errors import UserError, counted
 
+NameEncoding = Annotated[
+    str | None,
+    Option(metavar="ENCODING", help="The encoding of the names in ZIPs that don't state one, such as cp932 or utf-8."),
+]
+
 
 def predict(
     inputs: Inputs,

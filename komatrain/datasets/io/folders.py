@@ -90,13 +90,17 @@ def telling_folders(folder: str) -> tuple[str, ...]:
 
 
 class Listing:
-    def __init__(self, root: Path) -> None:
+    def __init__(
+        self, root: Path, name_encoding: str | None = None, unreadable: Callable[[UserError], None] | None = None
+    ) -> None:
         self.root = root
+        self.name_encoding = name_encoding
+        self.unreadable = unreadable
         self._prefix = root.as_posix().rstrip("/") + "/"
 
     @cached_property
     def files(self) -> list[Address]:
-        return list(walk(self.root))
+        return list(walk(self.root, self.unreadable))
 
     @cached_property
     def images(self) -> list[Address]:
