@@ -1,6 +1,7 @@
 """Box arithmetic and padding, on arrays of `x0, y0, x1, y1` rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from komatrain.pages import Box, Page, Region
 
 Array = NDArray[Any]
 POLICIES: tuple[Policy, ...] = ("contact", "uniform")
+PAIRS_AT_ONCE = 1 << 17
+"""Pairs of boxes grow with the square of a page's regions, so they are worked through in blocks of about this many."""
 
 
 def as_boxes(boxes: Iterable[Box]) -> Array:
@@ -68,22 +71,65 @@ def hull(boxes: Array) -> Array:
     return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
 
 
-def pairs_by_key(left: Array, right: Array) -> tuple[Array, Array]:
-    """All `(i, j)` with `left[i] == right[j]`, by rising `i`. `right` must be sorted."""
-    starts = np.searchsorted(right, left, "left")
-    counts = np.searchsorted(right, left, "right") - starts
-    i = np.repeat(np.arange(len(left)), counts)
+def _pairs(starts: Array, counts: Array) -> tuple[Array, Array]:
+    i = np.repeat(np.arange(len(starts)), counts)
     return i, np.arange(len(i)) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
+
+
+def blocks(sizes: Array, most: int) -> Iterator[slice]:
+    """Runs of items whose sizes sum to about `most`. There is at least one run, which may be empty."""
+    cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // most)) + 1
+    return (slice(start, stop) for start, stop in pairwise([0, *cuts.tolist(), len(sizes)]))
+
+
+def _pairs_in_blocks(starts: Array, stops: Array) -> Iterator[tuple[Array, Array]]:
+    counts = np.maximum(stops - starts, 0)
+    for block in blocks(counts, PAIRS_AT_ONCE):
+        i, j = _pairs(starts[block], counts[block])
+        yield i + block.start, j
+
+
+def pairs_by_key(left: Array, right: Array) -> Iterator[tuple[Array, Array]]:
+    """All `(i, j)` with `left[i] == right[j]`, in blocks that each hold all of an `i`'s pairs. `right` is sorted."""
+    return _pairs_in_blocks(np.searchsorted(right, left, "left"), np.searchsorted(right, left, "right"))
+
+
+class BoxIndex:
+    """Boxes on many pages, sorted by page and top edge, to find those that meet a box without trying every pair."""
+
+    def __init__(self, boxes: Array, page: Array) -> None:
+        # The pages are laid end to end on one axis, each within its own stretch.
+        self._reach = np.abs(boxes).max(initial=0) + 1
+        self._order = np.argsort(self._position(boxes[:, 1], page), kind="stable")
+        boxes, page = boxes[self._order], page[self._order]
+        self._sides = np.ascontiguousarray(boxes.T)
+        self._tops = self._position(boxes[:, 1], page)
+        self._lowest_bottom_so_far = np.maximum.accumulate(self._position(boxes[:, 3], page))
+
+    def _position(self, y: Array, page: Array) -> Array:
+        return page * 3 * self._reach + y.clip(-self._reach, self._reach)
+
+    def meeting(self, others: Array, page: Array) -> Iterator[tuple[Array, Array]]:
+        """The (other, own) pairs that overlap, by rising other, in blocks that each hold all of an other's pairs."""
+        starts = np.searchsorted(self._lowest_bottom_so_far, self._position(others[:, 1], page), "left")
+        stops = np.searchsorted(self._tops, self._position(others[:, 3], page), "right")
+        (x0, y0, x1, y1), (left, top, right, bottom) = np.ascontiguousarray(others.T), self._sides
+        for i, j in _pairs_in_blocks(starts, stops):
+            met = (x0[i] < right[j]) & (left[j] < x1[i]) & (y0[i] < bottom[j]) & (top[j] < y1[i])
+            yield i[met], self._order[j[met]]
 
 
 def greedy_pairs(strength: Array) -> list[tuple[int, int]]:
     """One-to-one (row, column) pairs from a table, the strongest first, while any is above 0."""
-    strength, pairs = strength.copy(), []
-    while strength.size and strength.max() > 0:
-        i, j = np.unravel_index(strength.argmax(), strength.shape)
-        pairs.append((int(i), int(j)))
-        strength[i], strength[:, j] = 0, 0
-    return pairs
+    rows, columns = np.nonzero(strength > 0)
+    strongest_first = np.argsort(-strength[rows, columns], kind="stable")
+    pairs: dict[int, int] = {}
+    taken = set()
+    for row, column in zip(rows[strongest_first].tolist(), columns[strongest_first].tolist(), strict=True):
+        if row not in pairs and column not in taken:
+            pairs[row] = column
+            taken.add(column)
+    return list(pairs.items())
 
 
 def room_in(boxes: Array, windows: Array) -> Array:
@@ -91,20 +137,23 @@ def room_in(boxes: Array, windows: Array) -> Array:
     return np.maximum(np.concatenate([boxes[:, :2] - windows[..., :2], windows[..., 2:] - boxes[:, 2:]], axis=1), 0)
 
 
-def contacts(boxes: Array, page: Array) -> tuple[Array, Array, Array, Array]:
-    """Which side of which box each neighbour blocks, as (box, neighbour, side, room left).
+def contacts(boxes: Array, page: Array, cap: float) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """Which side of which box each neighbour blocks short of `cap`, in blocks of (box, neighbour, side, room left).
 
     Both boxes of a pair stop on the axis that parts them most, which keeps diagonal neighbours apart too.
     """
-    i, j = pairs_by_key(page, page)
-    gap = gaps(boxes[i], boxes[j])
-    axis = (gap[:, 1] > gap[:, 0]).astype(np.intp)
-    middle = centre(boxes)[j, axis]
-    after = middle > boxes[i, axis + 2]
-    # A box centred inside this one is a duplicate or an inset, not a neighbour.
-    blocks = after | (middle < boxes[i, axis])
-    room = np.maximum(gap.max(axis=1, initial=0), 0) / 2
-    return i[blocks], j[blocks], (axis + 2 * after)[blocks], room[blocks]
+    within_reach = boxes + (2 * cap * short_side(boxes)[:, None] + 1) * (-1, -1, 1, 1)
+    centres = centre(boxes)
+    for i, j in BoxIndex(boxes, page).meeting(within_reach, page):
+        gap = gaps(boxes.take(i, axis=0), boxes.take(j, axis=0))
+        axis = (gap[:, 1] > gap[:, 0]).astype(np.intp)
+        middle = centres[j, axis]
+        after = middle > boxes[i, axis + 2]
+        # A box centred inside this one is a duplicate or an inset, not a neighbour.
+        stops = after | (middle < boxes[i, axis])
+        side = np.where(after, axis + 2, axis)
+        room = np.maximum(np.maximum(gap[:, 0], gap[:, 1]), 0) / 2
+        yield i[stops], j[stops], side[stops], room[stops]
 
 
 def grow(boxes: Array, room: Array, cap: float) -> Array:
@@ -114,10 +163,11 @@ def grow(boxes: Array, room: Array, cap: float) -> Array:
 def pad(boxes: Array, windows: Array | Box, policy: Policy, cap: float, page: Array | None = None) -> Array:
     """The crops of some boxes: each side grows by up to `cap` times the box's short side.
 
-    For boxes from many pages, give each one's window, and its `page` in rising order.
+    For boxes from many pages, give each one's window and its `page`.
     """
     room = room_in(boxes, np.asarray(windows, dtype=np.float64))
     if policy == "contact":
-        box, _, side, left = contacts(boxes, np.zeros(len(boxes), dtype=np.intp) if page is None else page)
-        np.minimum.at(room, (box, side), left)
+        page = np.zeros(len(boxes), dtype=np.intp) if page is None else page
+        for box, _, side, left in contacts(boxes, page, cap):
+            np.minimum.at(room, (box, side), left)
     return grow(boxes, room, cap)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from komatrain.geometry import POLICIES, as_boxes, gaps, overlap, pad, short_side
+from komatrain.geometry import POLICIES, BoxIndex, as_boxes, gaps, overlap, pad, short_side
 
 WINDOW = (100, 0, 700, 900)
 box = st.tuples(st.integers(100, 600), st.integers(0, 800), st.integers(1, 100), st.integers(1, 100))
@@ -42,3 +42,12 @@ def test_an_isolated_box_gets_the_full_cap(policy):
 def test_contact_stops_halfway_on_the_facing_side_only():
     crops = pad(as_boxes([(200, 200, 240, 300), (250, 200, 290, 300)]), WINDOW, "contact", 0.5)
     assert crops.tolist() == [[180, 180, 245, 320], [245, 180, 310, 320]]
+
+
+@given(boxes, boxes, st.randoms())
+def test_the_index_finds_just_the_pairs_that_overlap_on_one_page(own, others, rng):
+    page, other_page = (np.array([rng.randrange(2) for _ in rows], dtype=int) for rows in (own, others))
+    others = others + np.array([-150, -300, 150, 300])
+    found = [pair for i, j in BoxIndex(own, page).meeting(others, other_page) for pair in zip(i, j, strict=True)]
+    expected = (overlap(others[:, None], own) > 0) & (other_page[:, None] == page)
+    assert sorted(found) == list(map(tuple, np.argwhere(expected)))

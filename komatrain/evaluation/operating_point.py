@@ -3,20 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import msgspec
 import numpy as np
 
 from komatrain.errors import UserError, require_choice
+from komatrain.evaluation.grid import Grid, LevelledBoxes, judge_grid
 from komatrain.evaluation.ready import EPSILON, Judgement, Truth, stacked
-from komatrain.geometry import POLICIES, Array, contacts, grow, pad, room_in
+from komatrain.geometry import POLICIES, Array, pad
 from komatrain.labels import LabelSpec, Policy
 from komatrain.pages import Box
 
 EMIT_NOTHING = 1.01
 CONFIDENCES = np.array([0.001, 0.01, 0.025, *np.round(np.arange(1, 21) * 0.05, 2), EMIT_NOTHING])
 CAPS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.75, 1.0, 2.0)
-NEAR_ENOUGH = 0.005
+PRICE_OF_AREA = 0.03
+"""The part of ready that a setting gives up for each doubling of its median crop's area."""
+PRICE_OF_CROPS = 0.05
+"""The part that it gives up for each crop per region."""
 FEWEST_REGIONS = 20
 """With fewer validation regions than this, a label beside the main one keeps the point that it started with."""
 
@@ -69,98 +74,56 @@ def judge_at(point: OperatingPoint, truth: Truth, found: Sequence[Scored]) -> Ju
     return truth.judge(pad(boxes, truth.windows[page], point.policy, point.cap, page), page)
 
 
-@dataclass(frozen=True)
-class Grid:
-    """Ready at every setting that fits the crop budget."""
+class Settings:
+    """Every setting that fits the crop budget. Its tables are indexed by policy, cap and confidence."""
 
-    confidences: Array
-    crops: Array
-    """How many crops each confidence emits."""
-    ready: Array
-    """Indexed by policy, cap and confidence."""
+    def __init__(self, truth: Truth, found: Sequence[Scored], least_confidence: float = 0) -> None:
+        self.truth = truth
+        scores = np.concatenate([np.empty(0), *(one.scores for one in found)])
+        crops = len(scores) - np.searchsorted(np.sort(scores), CONFIDENCES)
+        allowed = np.array([truth.fits_crop_budget(count) for count in crops]) & (least_confidence <= CONFIDENCES)
+        self.confidences = CONFIDENCES[allowed]
+        self.crops = crops[allowed]
+        boxes, page = stacked([one.above(self.confidences[0]).boxes for one in found])
+        level = np.searchsorted(self.confidences, scores[scores >= self.confidences[0]], "right") - 1
+        self._found = LevelledBoxes(boxes, page, level, len(self.confidences))
+        self.ready = judge_grid(truth, self._found, CAPS)
 
+    @cached_property
+    def share(self) -> Grid:
+        return judge_grid(self.truth, self._found, CAPS, by_share=True)
 
-def _variants(boxes: Array, page: Array, level: Array, room: Array, policy: Policy) -> tuple[Array, Array, Array]:
-    """Each distinct way that a box gets padded: the box, its room, and a bit for each confidence it holds at.
+    def within_area_budget(self, grid: Grid) -> Array:
+        return grid.area <= self.truth.spec.area_budget + EPSILON
 
-    Lowering the confidence changes a box's room only when a closer neighbour appears, so there are few variants,
-    and judging each once serves every confidence.
-    """
-    every_level_up_to = (np.uint32(2) << level.astype(np.uint32)) - np.uint32(1)
-    if policy == "uniform":
-        return np.arange(len(boxes)), room, every_level_up_to
-    box, neighbour, side, left = contacts(boxes, page)
-    joins_at = np.minimum(level[box], level[neighbour])
-    room, owners, rooms = room.copy(), [], []
-    current, in_force, made = np.full(len(boxes), -1), [], 0
-    for step in range(int(level.max(initial=0)), -1, -1):
-        now = np.flatnonzero(joins_at == step)
-        now = now[left[now] < room[box[now], side[now]]]
-        np.minimum.at(room, (box[now], side[now]), left[now])
-        changed = np.union1d(box[now], np.flatnonzero(level == step))
-        current[changed] = made + np.arange(len(changed))
-        made += len(changed)
-        owners.append(changed)
-        rooms.append(room[changed])
-        in_force.append((current[current >= 0], step))
-    bits = np.zeros(made, dtype=np.uint32)
-    for variants, step in in_force:
-        bits[variants] |= np.uint32(1 << step)
-    return np.concatenate(owners), np.concatenate(rooms), bits
+    def net_ready(self) -> Array:
+        """Ready, less the price of the crops' area and number. The price is a part of ready, so some always remains."""
+        doublings = np.log2(np.where(np.isfinite(self.ready.area), self.ready.area, 1).clip(1))
+        crops_per_region = self.crops / max(1, len(self.truth))
+        return self.ready.figure * (1 - PRICE_OF_AREA) ** doublings * (1 - PRICE_OF_CROPS) ** crops_per_region
 
+    def best(self, merit: Array, allowed: Array, least_cap: float = 0) -> OperatingPoint:
+        """The allowed setting of most merit. `least_cap` gives way where the best boxes aren't allowed that much."""
+        policy, _, level = self._best_index(merit, allowed)
+        least_cap = min(least_cap, np.compress(allowed[policy, :, level], CAPS).max())
+        policy, cap, level = self._best_index(merit, allowed & np.greater_equal(CAPS, least_cap)[:, None])
+        return OperatingPoint(float(self.confidences[level]), POLICIES[policy], CAPS[cap])
 
-def ready_grid(truth: Truth, found: Sequence[Scored], least_confidence: float = 0) -> Grid:
-    scores = np.concatenate([np.empty(0), *(one.scores for one in found)])
-    crops = len(scores) - np.searchsorted(np.sort(scores), CONFIDENCES)
-    affordable = np.array([truth.fits_budget(count) for count in crops]) & (least_confidence <= CONFIDENCES)
-    confidences = CONFIDENCES[affordable]
-    boxes, page = stacked([one.above(confidences[0]).boxes for one in found])
-    level = np.searchsorted(confidences, scores[scores >= confidences[0]], "right") - 1
-    ready = np.zeros((len(POLICIES), len(CAPS), len(confidences)))
-    for p, policy in enumerate(POLICIES):
-        owner, room, bits = _variants(boxes, page, level, room_in(boxes, truth.windows[page]), policy)
-        own_boxes = boxes[owner]
-        crop, region = truth.meetings(grow(own_boxes, room, CAPS[-1]), page[owner])
-        for c, cap in reversed(list(enumerate(CAPS))):
-            padded = grow(own_boxes, room, cap)
-            share = truth.shares(padded, crop, region)
-            usable = truth.usable(padded, crop, region, share)
-            ready_at = np.zeros(len(truth), dtype=np.uint32)
-            np.bitwise_or.at(ready_at, region[usable], bits[crop[usable]])
-            patterns, which = np.unique(ready_at, return_inverse=True)
-            weight = np.bincount(which, truth.weights, minlength=len(patterns))
-            ready[p, c] = weight @ ((patterns[:, None] >> np.arange(len(confidences))) & 1)
-            crop, region = crop[share > 0], region[share > 0]  # a smaller cap can't meet them again
-    return Grid(confidences, crops[affordable], ready)
+    def _best_index(self, merit: Array, allowed: Array) -> tuple[int, int, int]:
+        """Among equals: the fewest crops, the smallest cap, contact padding, and the lowest confidence."""
+        policy, cap, level = np.nonzero(allowed & (merit >= merit[allowed].max() - EPSILON))
+        first = np.lexsort((level, policy, cap, self.crops[level]))[0]
+        return policy[first], cap[first], level[first]
 
 
 def search(truth: Truth, found: Sequence[Scored], least_confidence: float = 0, least_cap: float = 0) -> OperatingPoint:
-    """Of the settings within half a point of the best: the fewest crops, then the smallest cap."""
-    grid = ready_grid(truth, found, least_confidence)
-    grid.ready[:, np.less(CAPS, least_cap)] = 0
-    best = grid.ready.max()
-    if best <= 0:
-        return _highest_share(truth, found, grid, least_cap)
-    policy, cap, level = np.nonzero((grid.ready >= best - NEAR_ENOUGH - EPSILON) & (grid.ready > 0))
-    ready = grid.ready[policy, cap, level].round(9)
-    chosen = np.lexsort((level, policy, -ready, cap, grid.crops[level]))[0]
-    return OperatingPoint(float(grid.confidences[level[chosen]]), POLICIES[policy[chosen]], CAPS[cap[chosen]])
-
-
-def _highest_share(truth: Truth, found: Sequence[Scored], grid: Grid, least_cap: float) -> OperatingPoint:
-    """Share only grows with more and larger crops, so start from the most and give back what adds nothing."""
-    point = OperatingPoint(float(grid.confidences[0]), "uniform", CAPS[-1])
-    highest = judge_at(point, truth, found).mean_share
-
-    def as_good(other: OperatingPoint) -> bool:
-        return judge_at(other, truth, found).mean_share >= highest - EPSILON
-
-    for confidence in grid.confidences[1:]:
-        if not as_good(other := OperatingPoint(float(confidence), "uniform", point.cap)):
-            break
-        point = other
-    for cap in reversed(CAPS[:-1]):
-        if cap < least_cap or not as_good(other := OperatingPoint(point.confidence, "uniform", cap)):
-            break
-        point = other
-    return point
+    """The best setting within the crop budget and the area budget of `truth.spec`."""
+    settings = Settings(truth, found, least_confidence)
+    if (fitting := settings.within_area_budget(settings.ready)).any():
+        return settings.best(settings.net_ready(), fitting, least_cap)
+    # With no ready crop to measure, the budget is held against the crop that has most of each region.
+    if (fitting := (settings.ready.figure == 0) & settings.within_area_budget(settings.share)).any():
+        return settings.best(settings.share.figure, fitting, least_cap)
+    if (unpadded := np.zeros_like(fitting) | (np.equal(CAPS, 0)[:, None] & (settings.crops > 0))).any():
+        return settings.best(settings.net_ready(), unpadded)
+    return OperatingPoint(EMIT_NOTHING, "contact", 0.0)

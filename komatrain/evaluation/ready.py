@@ -1,12 +1,12 @@
 """Ready: does some crop hold the whole of a labelled region, and nothing of any other?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from komatrain.geometry import Array, area, as_boxes, boxes_of, intersection, overlap, pairs_by_key
+from komatrain.geometry import Array, BoxIndex, area, as_boxes, boxes_of, intersection, overlap, pairs_by_key
 from komatrain.labels import LabelSpec
 from komatrain.pages import Page
 
@@ -52,24 +52,36 @@ class Truth:
         """Region weights that sum to 1 and give each style an equal part."""
         return sum((own / own.sum() / len(self.styles) for own in self.styles.values()), np.zeros(len(self)))
 
+    def balanced_mean(self, values: Array) -> float:
+        """Of a value for each region: the mean within each style, then over the styles."""
+        return float(np.mean([values[own].mean() for own in self.styles.values()])) if len(self) else 0.0
+
     @cached_property
+    def as_own_crops(self) -> "Judgement":
+        return self.judge(self.boxes, self.page)
+
+    @property
     def ceiling(self) -> float:
-        return float(np.mean(self.judge(self.boxes, self.page).verdict == READY)) if len(self) else 0.0
+        return self.as_own_crops.balanced_ready
+
+    @cached_property
+    def _index(self) -> BoxIndex:
+        return BoxIndex(self.boxes, self.page)
 
     @cached_property
     def _touching(self) -> Array:
         """How many regions overlap each one, itself included."""
-        i, j = pairs_by_key(self.page, self.page)
-        return np.bincount(i[overlap(self.boxes[i], self.boxes[j]) > 0], minlength=len(self))
+        counts = np.zeros(len(self), dtype=np.intp)
+        for region, _ in self.meetings(self.boxes, self.page):
+            np.add.at(counts, region, 1)
+        return counts
 
-    def fits_budget(self, crops: int) -> bool:
+    def fits_crop_budget(self, crops: int) -> bool:
         return crops <= self.spec.crop_budget * len(self) + EPSILON
 
-    def meetings(self, crops: Array, page: Array) -> tuple[Array, Array]:
-        """The (crop, region) pairs that overlap, by rising crop."""
-        crop, region = pairs_by_key(page, self.page)
-        met = overlap(crops[crop], self.boxes[region]) > 0
-        return crop[met], region[met]
+    def meetings(self, crops: Array, page: Array) -> Iterator[tuple[Array, Array]]:
+        """The (crop, region) pairs that overlap, by rising crop, in blocks that each hold all of a crop's pairs."""
+        return self._index.meeting(crops, page)
 
     def shares(self, crops: Array, crop: Array, region: Array) -> Array:
         return overlap(crops.take(crop, axis=0), self.boxes.take(region, axis=0)) / self.areas[region]
@@ -79,30 +91,35 @@ class Truth:
         limits = self.spec
         whole = share >= limits.cover - EPSILON
         held = share > limits.foreign + EPSILON
-        regions_held = np.bincount(crop[held], minlength=len(crops))[crop]
-        usable = whole & (regions_held == 1)
+        others_held = np.bincount(crop[held], minlength=len(crops))[crop] - held
+        usable = whole & (others_held == 0)
         if limits.overlap_by_design:
             # Only a region that overlaps this one can be excused, so most pairs need no second look.
-            doubtful = np.flatnonzero(whole & (regions_held > 1) & (regions_held <= self._touching[region]))
-            case, intruder = pairs_by_key(crop[doubtful], crop[held])
-            other = region[held][intruder]
-            part = intersection(crops[crop[doubtful][case]], self.boxes[other])
-            outside = area(part) - overlap(part, self.boxes[region[doubtful][case]])
-            dirty = outside / self.areas[other] > limits.foreign + EPSILON
-            usable[doubtful] = np.bincount(case[dirty], minlength=len(doubtful)) == 0
+            doubtful = np.flatnonzero(whole & (others_held > 0) & (others_held < self._touching[region]))
+            usable[doubtful] = True
+            held_regions = region[held]
+            for case, intruder in pairs_by_key(crop[doubtful], crop[held]):
+                pair, other = doubtful[case], held_regions[intruder]
+                part = intersection(crops[crop[pair]], self.boxes[other])
+                outside = area(part) - overlap(part, self.boxes[region[pair]])
+                usable[pair[outside / self.areas[other] > limits.foreign + EPSILON]] = False
         return usable
 
     def judge(self, crops: Array, page: Array) -> "Judgement":
-        crop, region = self.meetings(crops, page)
-        share = self.shares(crops, crop, region)
         best = np.zeros(len(self))
-        np.maximum.at(best, region, share)
-        usable = self.usable(crops, crop, region, share)
         tightest = np.full(len(self), np.inf)
-        np.minimum.at(tightest, region[usable], area(crops)[crop[usable]])
+        crop_areas = area(crops)
+        partial_pairs = []
+        for crop, region in self.meetings(crops, page):
+            share = self.shares(crops, crop, region)
+            np.maximum.at(best, region, share)
+            usable = self.usable(crops, crop, region, share)
+            np.minimum.at(tightest, region[usable], crop_areas[crop[usable]])
+            partial = (share >= GRAZE - EPSILON) & (best[region] < self.spec.cover - EPSILON)
+            partial_pairs.append(np.stack([crop[partial], region[partial]]))
         whole = best >= self.spec.cover - EPSILON
-        partial = (share >= GRAZE - EPSILON) & ~whole[region]
-        together = self._best_of_two(crops[crop[partial]], region[partial])
+        crop, region = np.hstack(partial_pairs)
+        together = self._best_of_two(crops[crop[~whole[region]]], region[~whole[region]])
         verdict = np.select(
             [np.isfinite(tightest), whole, best < GRAZE - EPSILON, together >= best + GRAZE - EPSILON],
             [READY, MERGE, MISS, SPLIT],
@@ -111,12 +128,13 @@ class Truth:
         return Judgement(self, verdict, best, tightest / self.areas, np.bincount(page, minlength=len(self.pages)))
 
     def _best_of_two(self, crops: Array, region: Array) -> Array:
+        """The most of each region that two of its crops cover together."""
         by_region = np.argsort(region, kind="stable")
         region = region[by_region]
         parts = intersection(crops[by_region], self.boxes[region])
-        a, b = pairs_by_key(region, region)
         covered = np.zeros(len(self))
-        np.maximum.at(covered, region[a], area(parts[a]) + area(parts[b]) - overlap(parts[a], parts[b]))
+        for a, b in pairs_by_key(region, region):
+            np.maximum.at(covered, region[a], area(parts[a]) + area(parts[b]) - overlap(parts[a], parts[b]))
         return covered / self.areas
 
 
@@ -145,12 +163,12 @@ class Judgement:
 
     @property
     def balanced_ready(self) -> float:
-        """The mean of ready over styles, which is what training selects on."""
-        return float(np.mean(list(self.ready_by_style.values()))) if len(self.truth) else 0.0
+        """The mean of ready over styles, which is the figure that training selects on and `evaluate` reports."""
+        return self.truth.balanced_mean(self.is_ready)
 
     @property
     def mean_share(self) -> float:
-        return float(self.share @ self.truth.weights)
+        return self.truth.balanced_mean(self.share)
 
     @property
     def crops(self) -> int:
@@ -163,3 +181,11 @@ class Judgement:
     @property
     def median_area_ratio(self) -> float | None:
         return float(np.median(self.area_ratio[self.is_ready])) if self.is_ready.any() else None
+
+    @property
+    def over_crop_budget(self) -> bool:
+        return not self.truth.fits_crop_budget(self.crops)
+
+    @property
+    def over_area_budget(self) -> bool:
+        return (self.median_area_ratio or 0) > self.truth.spec.area_budget + EPSILON

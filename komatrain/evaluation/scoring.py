@@ -38,7 +38,7 @@ class Entrant:
 
     @property
     def over_budget(self) -> bool:
-        return not self.truth.fits_budget(self.judged.crops)
+        return self.judged.over_crop_budget or self.judged.over_area_budget
 
     def cards(self) -> Iterator[Card]:
         truth, failed = self.truth, np.flatnonzero(~self.judged.is_ready)
@@ -107,7 +107,7 @@ def sensitivity_charts(entrants: Sequence[Entrant]) -> list[Chart]:
         truth, found = entrant.truth, entrant.found
         point = entrant.point or OperatingPoint(0, "contact", 0.3)
         scores = np.concatenate([one.scores for one in found])
-        levels = [float(level) for level in CONFIDENCES[:-1] if truth.fits_budget(int((scores >= level).sum()))]
+        levels = [float(level) for level in CONFIDENCES[:-1] if truth.fits_crop_budget(int((scores >= level).sum()))]
         by_confidence[entrant.name] = (
             levels,
             [judge_at(OperatingPoint(c, point.policy, point.cap), truth, found).ready for c in levels],

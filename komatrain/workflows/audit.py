@@ -10,7 +10,7 @@ from komatrain.datasets.corpus.corpus import Corpus, Note
 from komatrain.datasets.corpus.duplicates import near_pairs
 from komatrain.evaluation.ready import READY, Truth
 from komatrain.files import PathLike
-from komatrain.geometry import as_box, iou, overlap, pairs_by_key, short_side
+from komatrain.geometry import as_box, iou, overlap, short_side
 from komatrain.labels import BUILT_IN
 
 TINY = 12
@@ -35,7 +35,7 @@ def _box_findings(truth: Truth) -> Iterator[Note]:
         return Note(kind, truth.pages[truth.page[regions[0]]].name, f"{truth.label} {boxes}")
 
     yield from (note("tiny", region) for region in np.flatnonzero(short_side(truth.boxes) < TINY).tolist())
-    i, j = pairs_by_key(truth.page, truth.page)
+    i, j = np.hstack([np.stack(block) for block in truth.meetings(truth.boxes, truth.page)])
     i, j = i[i < j], j[i < j]
     share = overlap(truth.boxes[i], truth.boxes[j]) / np.minimum(truth.areas[i], truth.areas[j])
     kinds = np.select(
