@@ -1,11 +1,15 @@
 """The exceptions that end a command with one message and no traceback."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 
 class UserError(Exception):
     """A mistake in the input. The message names the file or key, and the mend."""
+
+
+OnUnreadable = Callable[[UserError], None]
+"""Hears of each image or book that can't be read, so that the rest can be done."""
 
 
 class Stopped(BaseException):
@@ -46,4 +50,4 @@ def first_few(items: Sequence[object], limit: int = 5) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,6 +1,7 @@
 """Reading users' text, and writing outputs so that nothing is lost or left half-written."""
 
 import csv
+import errno
 import io
 import os
 import uuid
@@ -17,6 +18,7 @@ from komatrain.errors import UserError, require_version
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def as_list(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
@@ -25,6 +27,24 @@ def as_list(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("KOMATRAIN_CACHE") or platformdirs.user_cache_dir("komatrain"))
+
+
+def shared_length(one: Sequence[str], other: Sequence[str]) -> int:
+    """How many parts two paths have in common at their start."""
+    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
+def relocated(path: PathLike, was_at: PathLike, now_at: PathLike) -> Path:
+    """Where an absolute `path` is now, given that the folder that recorded it moved from `was_at` to `now_at`.
+
+    That is the same place relative to the folder, if it exists: the two moved together. Otherwise `path` is unchanged.
+    """
+    # Not os.path.relpath: the path may have been recorded on another drive, or under another system.
+    target, old = (os.fspath(one).replace("\\", "/").rstrip("/").split("/") for one in (path, was_at))
+    shared = shared_length(target, old)
+    beside = Path(os.path.normpath(os.path.join(now_at, *[os.pardir] * (len(old) - shared), *target[shared:])))
+    return beside if shared and os.path.exists(beside) else Path(path)
 
 
 def decode_text(data: bytes, where: object) -> str:
@@ -76,6 +96,10 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno in NO_ROOM or error.filename == str(scratch):
+            error.filename = str(path)  # a failed write names no file, and the user doesn't know the scratch one
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 

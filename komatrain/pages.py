@@ -1,16 +1,19 @@
 """`Page` and `Region`, the one type for labels and predictions, and the pages file that holds them."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
+from difflib import SequenceMatcher
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from komatrain.errors import UserError
-from komatrain.files import PathLike, read_text, replacing
+from komatrain.files import PathLike, read_text, relocated, write_file
 from komatrain.labels import BUILT_IN, Label, require_label_name
 
 Direction = Literal["rtl", "ltr"]
@@ -23,7 +26,7 @@ ORDER = "order"
 DIRECTIONS: tuple[Direction, ...] = ("rtl", "ltr")
 
 
-class Region(Struct, frozen=True, omit_defaults=True, gc=False):
+class Region(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     label: Label
     box: Box
     order: Annotated[int, Meta(ge=0)] | None = None
@@ -64,6 +67,8 @@ class Page(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     """What is a model's work that nobody has corrected: all, or some labels and `ORDER`. See `machine_labels`."""
     order_confidence: float | None = None
     content: Content | None = None
+    written_in: str | None = None
+    """Only in a file, beside an absolute `image`: the folder that the file was written in. See `image_path`."""
 
     @property
     def bounds(self) -> Window:
@@ -122,7 +127,7 @@ class Page(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
         return sorted(regions, key=lambda region: region.order or 0)
 
 
-class _Line(Page, frozen=True, kw_only=True, gc=False):
+class _Line(Page, frozen=True, kw_only=True, forbid_unknown_fields=True, gc=False):
     """A page as people may write it, with the fields that can be left out."""
 
     image: str | None = None
@@ -164,9 +169,9 @@ def moved(region: Region, move: Callable[[float, float], Point]) -> Region:
 
 
 def clipped_region(region: Region, bounds: Box) -> Region:
-    left, top, right, bottom = map(float, bounds)
     if clip(region.box, bounds) is region.box and (not region.crop or clip(region.crop, bounds) is region.crop):
         return region
+    left, top, right, bottom = map(float, bounds)
     return moved(region, lambda x, y: (min(max(float(x), left), right), min(max(float(y), top), bottom)))
 
 
@@ -196,16 +201,57 @@ def _checked(line: _Line) -> Page:
     )
 
 
+@lru_cache(maxsize=1024)
+def _looks_like(key: str, ours: str) -> bool:
+    """Whether the two differ by no more than a slip of the hand: case, separators, a letter, or swapped letters."""
+    typed, meant = (re.sub(r"[\W_]", "", name.casefold()) for name in (key, ours))
+    if sorted(typed) == sorted(meant):
+        return True
+    return abs(len(typed) - len(meant)) <= 1 and SequenceMatcher(None, typed, meant).ratio() >= 0.8
+
+
+def _our_keys(values: Any, kind: type[Struct]) -> Any:
+    """A line or a region without the user's own keys. One that seems meant for a missing key of ours is refused."""
+    if not isinstance(values, dict):
+        return values
+    fields = kind.__struct_fields__
+    for key in (key for key in values if key not in fields):
+        value = values[key]
+        holds_boxes = isinstance(value, list) and any(isinstance(one, dict) and "label" in one for one in value)
+        for ours in (name for name in fields if name not in values):
+            if _looks_like(key, ours) or (ours == "regions" and holds_boxes):
+                raise ValueError(f"there is no key `{key}`. Write `{ours}`, or give a key of your own another name")
+    return {key: value for key, value in values.items() if key in fields}
+
+
+_DECODER = msgspec.json.Decoder(_Line, strict=False)
+
+
+def _decoded(line: str) -> _Line:
+    try:
+        return _DECODER.decode(line)
+    except msgspec.ValidationError as error:
+        if "unknown field" not in str(error):
+            raise
+    values = _our_keys(msgspec.json.decode(line), _Line)
+    if isinstance(values.get("regions"), list):
+        values["regions"] = [_our_keys(region, Region) for region in values["regions"]]
+    return msgspec.convert(values, _Line, strict=False)
+
+
+def lines_of(text: str) -> list[str]:
+    """Not splitlines(): JSON strings may hold U+2028 and its like."""
+    return text.split("\n")
+
+
 def parse_pages(text: str, where: object) -> list[Page]:
     """The pages as written: image paths aren't resolved, and boxes aren't clipped."""
-    decoder = msgspec.json.Decoder(_Line, strict=False)
     pages: dict[tuple[str, int], Page] = {}
-    # Not splitlines(): JSON strings may hold U+2028 and its like.
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(lines_of(text), 1):
         if not line.strip():
             continue
         try:
-            page = _checked(decoder.decode(line))
+            page = _checked(_decoded(line))
         except (msgspec.DecodeError, ValueError, UserError) as error:
             cause = str(error).rstrip(".")
             raise UserError(f"{where}, line {number}: {cause}. A pages file holds one JSON page a line.") from None
@@ -215,22 +261,50 @@ def parse_pages(text: str, where: object) -> list[Page]:
     return list(pages.values())
 
 
+def image_path(page: Page, folder: str) -> str | None:
+    """Where the image is, for a page as a file in `folder` states it.
+
+    A file that was moved or copied together with its images leads to those, and one that moved alone to the old ones.
+    """
+    if not page.image:
+        return page.image
+    stated = os.path.normpath(os.path.join(folder, page.image))
+    if page.written_in is None or page.written_in == folder:
+        return stated
+    beside = relocated(page.image, page.written_in, folder)
+    if beside == Path(page.image):
+        return stated
+    # Another project may have an image of its own under the same name.
+    is_other = page.content and page.member is None and beside.stat().st_size != page.content.file_size
+    return stated if is_other and os.path.exists(stated) else str(beside)
+
+
+def pages_in(text: str, path: Path) -> list[Page]:
+    """The pages of a file at `path` that holds this text."""
+    folder = str(path.resolve().parent)
+    return [clipped(replace(page, image=image_path(page, folder), written_in=None)) for page in parse_pages(text, path)]
+
+
 def read_pages(path: PathLike) -> list[Page]:
-    path = Path(path)
-    folder = path.resolve().parent
-    return [
-        clipped(replace(page, image=page.image and os.path.normpath(os.path.join(folder, page.image))))
-        for page in parse_pages(read_text(path), path)
-    ]
+    return pages_in(read_text(Path(path)), Path(path))
+
+
+def as_written_in(page: Page, folder: str) -> Page:
+    """An image under the folder becomes relative to it. Any other stays absolute, and the page records the folder."""
+    inside = os.path.join(folder, "")
+    if page.image and page.image.startswith(inside):
+        return replace(page, image=page.image.removeprefix(inside).replace(os.sep, "/"), written_in=None)
+    return replace(page, written_in=folder if page.image and os.path.isabs(page.image) else None)
+
+
+def encoded_pages(pages: Iterable[Page], path: Path) -> bytes:
+    """What a pages file at `path` holds."""
+    folder = str(path.resolve().parent)
+    try:
+        return msgspec.json.Encoder().encode_lines(as_written_in(page, folder) for page in pages)
+    except UnicodeEncodeError as error:
+        raise UserError(f"The name {error.object!r} isn't valid Unicode, so {path} can't hold it. Rename it.") from None
 
 
 def write_pages(path: PathLike, pages: Iterable[Page]) -> None:
-    """Images under the file's own folder are written relative to it, so that the folder can be moved whole."""
-    path = Path(path)
-    inside = os.path.join(path.resolve().parent, "")
-    encoder = msgspec.json.Encoder()
-    with replacing(path) as scratch, scratch.open("wb") as out:
-        for page in pages:
-            if page.image and page.image.startswith(inside):
-                page = replace(page, image=page.image.removeprefix(inside).replace(os.sep, "/"))
-            out.write(encoder.encode(page) + b"\n")
+    write_file(Path(path), encoded_pages(pages, Path(path)))

@@ -6,14 +6,20 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from komatrain.errors import UserError
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 def cores() -> int:
     """The cores that this process may use. A launcher that shares a machine sets KOMATRAIN_CORES."""
-    if granted := os.environ.get("KOMATRAIN_CORES") or os.environ.get("SLURM_CPUS_PER_TASK"):
-        return max(1, int(granted))
+    for variable in ("KOMATRAIN_CORES", "SLURM_CPUS_PER_TASK"):
+        granted = os.environ.get(variable, "").strip()
+        if granted.isdecimal():
+            return max(1, int(granted))
+        if granted.lower() not in ("", "auto"):
+            raise UserError(f"{variable} can't be {granted!r}. Set it to a whole number of cores, or to auto.")
     from joblib import cpu_count  # knows of affinity masks and container quotas, but is slow to import
 
     return int(cpu_count())

@@ -11,6 +11,7 @@ from komatrain import __version__
 from komatrain.cli import convert, data, evaluate, export, predict, train
 from komatrain.console import say
 from komatrain.errors import Stopped, UserError
+from komatrain.files import NO_ROOM
 
 app = typer.Typer(
     help="Train comic text, panel and reading-order models, selected by whether their crops are usable.",
@@ -62,7 +63,14 @@ def main() -> None:
         say(f"Error: {error}")
         sys.exit(2)
     except OSError as error:
-        say(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.")
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        mend = " Make room there, or write to another disk." if error.errno in NO_ROOM else ""
+        say(f"Error: {cause}.{mend}")
+        sys.exit(2)
+    except UnicodeEncodeError as error:
+        # Python holds the stray bytes of a file's name as surrogates, which no text file can store.
+        name = error.object[max(0, error.start - 100) : error.end + 100]
+        say(f"Error: {name!r} holds a name that isn't valid Unicode. Rename that file or folder.")
         sys.exit(2)
     except Stopped as stop:
         sys.exit(128 + stop.signal_number)

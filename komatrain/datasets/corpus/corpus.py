@@ -8,15 +8,19 @@ from pathlib import Path
 import msgspec
 import xxhash
 from msgspec import Struct
+from msgspec.structs import replace
 
+from komatrain.console import say
+from komatrain.datasets.corpus.fingerprints import fingerprint_of, pages_digest, version_1_pages_match
 from komatrain.datasets.corpus.licences import Licence
 from komatrain.datasets.corpus.splits import SPLITS, Splits, splits_of
 from komatrain.errors import UserError, counted, first_few, require_choice
-from komatrain.files import PathLike, read_versioned, write_json
+from komatrain.files import PathLike, read_text, read_versioned, relocated, write_file
 from komatrain.labels import Label, LabelSpec, in_usual_order, spec_of
-from komatrain.pages import Page, read_pages, write_pages
+from komatrain.pages import Page, encoded_pages, pages_in
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+PAGES, MANIFEST = "pages.jsonl", "corpus.json"
 
 
 class Source(Struct, frozen=True):
@@ -40,6 +44,8 @@ class Note(Struct, frozen=True):
     kind: str
     page: str
     detail: str = ""
+    image: str = ""
+    """The page's image file, where it has one."""
 
 
 class Manifest(Struct, frozen=True):
@@ -49,7 +55,30 @@ class Manifest(Struct, frozen=True):
     fingerprint: str = ""
     notes: tuple[Note, ...] = ()
     book_sides: dict[str, str] = {}
-    """The side of every book that this corpus has ever held whole, so that preparing again keeps it."""
+    """The split of every book that this corpus has ever held whole, so that preparing again keeps it."""
+    labels: tuple[LabelSpec, ...] = ()
+    pages_digest: str = ""
+    """Like the fingerprint, but without the splits, which may be edited by hand."""
+    written_in: str | None = None
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if not (folder / MANIFEST).is_file():
+        raise UserError(f"{folder} isn't a corpus: it has no {MANIFEST}. Make one with `komatrain prepare`.")
+    manifest = read_versioned(folder / MANIFEST, Manifest, FORMAT_VERSION)
+    for split in manifest.splits:
+        require_choice(f"A split in {folder / MANIFEST}", split, SPLITS)
+    return manifest
+
+
+def pages_match(manifest: Manifest, pages: Sequence[Page], text: str) -> bool | None:
+    """Whether the pages, read from `text`, are those that were saved with the manifest. None if it can't be told."""
+    if not manifest.fingerprint:  # written by hand
+        return True
+    if manifest.pages_digest:
+        return manifest.pages_digest == pages_digest(pages)
+    books = {book for source in manifest.sources for book in source.books}
+    return version_1_pages_match(manifest.fingerprint, manifest.splits, manifest.book_sides, books, pages, text)
 
 
 def identity(page: Page) -> str:
@@ -73,26 +102,51 @@ class Corpus:
     @classmethod
     def load(cls, folder: PathLike) -> "Corpus":
         folder = Path(folder)
-        if not (folder / "corpus.json").is_file():
-            raise UserError(f"{folder} isn't a corpus: it has no corpus.json. Make one with `komatrain prepare`.")
-        manifest = read_versioned(folder / "corpus.json", Manifest, FORMAT_VERSION)
-        for side in manifest.splits:
-            require_choice(f"A split in {folder / 'corpus.json'}", side, SPLITS)
-        return cls(
-            folder,
-            read_pages(folder / "pages.jsonl"),
-            manifest.splits,
-            manifest.sources,
-            manifest.notes,
-            manifest.book_sides,
+        manifest = read_manifest(folder)
+        text = read_text(folder / PAGES)
+        pages = pages_in(text, folder / PAGES)
+        matching = pages_match(manifest, pages, text)
+        if matching is None:
+            say(f"{folder} no longer matches its fingerprint: its splits or its pages were edited.")
+        elif not matching:
+            raise UserError(
+                f"{folder / PAGES} has changed since it was prepared: it no longer matches the corpus's fingerprint. "
+                f"Prepare the corpus again from its sources, with --overwrite. To keep the changes, run "
+                f"`komatrain prepare {folder} --out NEW`."
+            )
+        return cls.of(folder, manifest, pages)
+
+    @classmethod
+    def of(cls, folder: Path, manifest: Manifest, pages: Sequence[Page]) -> "Corpus":
+        sources = list(manifest.sources)
+        for index, source in enumerate(sources):
+            if source.location and manifest.written_in:
+                location = relocated(source.location, manifest.written_in, folder.resolve())
+                sources[index] = replace(source, location=str(location))
+        return cls(folder, pages, manifest.splits, tuple(sources), manifest.notes, manifest.book_sides, manifest.labels)
+
+    def contents(self, folder: Path) -> dict[str, bytes]:
+        """Its two files, as they are in `folder`."""
+        lines = encoded_pages(self.pages, folder / PAGES)
+        # Reading clips boxes and makes floats of whole numbers, and the digests must hold for what is read.
+        pages = pages_in(lines.decode(), folder / PAGES)
+        manifest = Manifest(
+            format_version=FORMAT_VERSION,
+            splits=self.splits,
+            sources=tuple(self.sources),
+            fingerprint=fingerprint_of(pages, self.page_splits),
+            notes=tuple(self.notes),
+            book_sides=dict(self.book_sides),
+            labels=tuple(map(self.spec, self.labels)),
+            pages_digest=pages_digest(pages),
+            written_in=str(folder.resolve()),
         )
+        return {PAGES: lines, MANIFEST: msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"}
 
     def save(self, folder: Path) -> None:
-        write_pages(folder / "pages.jsonl", self.pages)
-        manifest = Manifest(
-            FORMAT_VERSION, self.splits, tuple(self.sources), self.fingerprint, tuple(self.notes), dict(self.book_sides)
-        )
-        write_json(folder / "corpus.json", manifest)
+        """In place, for a folder that the caller owns, such as a run's copy."""
+        for name, content in self.contents(folder).items():
+            write_file(folder / name, content)
 
     @cached_property
     def labels(self) -> tuple[Label, ...]:
@@ -105,39 +159,41 @@ class Corpus:
     def files(self) -> list[PathLike]:
         """All that it is made of, for `Outputs` to protect."""
         images = dict.fromkeys(page.image for page in self.pages if page.image)
-        return [self.folder / "corpus.json", self.folder / "pages.jsonl", *images]
+        return [self.folder / MANIFEST, self.folder / PAGES, *images]
 
     @cached_property
     def page_splits(self) -> list[str | None]:
         return splits_of(self.pages, self.splits)
 
-    def split(self, *sides: str) -> list[Page]:
-        for side in sides:
-            require_choice("The split", side, SPLITS)
-        return [page for page, side in zip(self.pages, self.page_splits, strict=True) if side in sides]
+    def split(self, *names: str) -> list[Page]:
+        """Validation and test pages come without what a model made, since they are scored against."""
+        for name in names:
+            require_choice("The split", name, SPLITS)
+        return [
+            page if split == "train" else page.as_people_labelled_it()
+            for page, split in zip(self.pages, self.page_splits, strict=True)
+            if split in names
+        ]
 
-    def splits_inside_a_book(self, side: str) -> bool:
+    def splits_inside_a_book(self, split: str) -> bool:
         placed = {(page.book, own) for page, own in zip(self.pages, self.page_splits, strict=True)}
-        return any((book, "train") in placed for book, own in placed if own == side)
+        return any((book, "train") in placed for book, own in placed if own == split)
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any label, image or split, but not when files move."""
-        digest, encode = xxhash.xxh3_64(), msgspec.json.Encoder().encode
-        for page, side in zip(self.pages, self.page_splits, strict=True):
-            content = page.content and page.content.digest
-            held = (page.book, page.page, page.bounds, page.direction, page.style, page.annotated, page.regions)
-            digest.update(encode((held, content, side)))
-        return digest.hexdigest()
+        return fingerprint_of(self.pages, self.page_splits)
 
     def changes_since(self, before: "Corpus") -> list[str]:
         def states(corpus: Corpus) -> dict[str, tuple[object, ...]]:
-            return {
-                page.name: ((page.annotated, page.regions, page.direction, page.style, page.bounds), page.content, side)
-                for page, side in zip(corpus.pages, corpus.page_splits, strict=True)
-            }
+            found: dict[str, tuple[object, ...]] = {}
+            for page, split in zip(corpus.pages, corpus.page_splits, strict=True):
+                labels = (page.annotated, page.regions, page.machine_made, page.direction, page.style, page.bounds)
+                found[page.name] = (labels, page.content, split)
+            return found
 
-        old, new = states(before), states(self)
+        old = states(before)
+        new = states(self)
         found = {"added": [n for n in new if n not in old], "removed": [n for n in old if n not in new]}
         for part, what in enumerate(("relabelled", "with a changed image", "moved to another split")):
             found[what] = [name for name in new if name in old and new[name][part] != old[name][part]]
@@ -150,8 +206,5 @@ class Corpus:
         books = {page.book for page in pages}
         unclaimed = books - {book for source in self.sources for book in source.books}
         sources = [*self.sources, Source(name=self.folder.name, books=tuple(sorted(unclaimed)))]
-        cut = [
-            msgspec.structs.replace(s, books=tuple(book for book in s.books if book in books), location=None)
-            for s in sources
-        ]
+        cut = [replace(s, books=tuple(book for book in s.books if book in books), location=None) for s in sources]
         return [source for source in cut if source.books]
