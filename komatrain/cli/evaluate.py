@@ -23,6 +23,14 @@ def evaluate(
     ] = False,
     conf: Annotated[float | None, Option(min=0, max=1, help="Use this confidence.")] = None,
     pad: Annotated[str | None, Option(metavar="POLICY:CAP", help="Use this padding, such as contact:0.3.")] = None,
+    area_budget: Annotated[
+        list[str] | None,
+        Option(metavar="[LABEL=]RATIO", help="The most area that the median ready crop may have, over its region's."),
+    ] = None,
+    ocr: Annotated[
+        str | None,
+        Option(metavar="tesseract[:LANG]", help="Also report the share of the transcribed texts that OCR reads."),
+    ] = None,
     merge_fragments: Annotated[
         bool, Option("--merge-fragments", help="Group the words or lines in prediction files.")
     ] = False,
@@ -46,10 +54,15 @@ def evaluate(
         tune=tune,
         conf=conf,
         pad=pad,
+        area_budget=area_budget,
+        ocr=ocr,
         merge_fragments=merge_fragments,
         stress=stress,
         class_map=parse_map(class_map or ()),
         seed=seed,
         overwrite=overwrite,
     )
-    (printing.as_json if as_json else printing.evaluation)(results)
+    if as_json:
+        printing.as_json([result.to_json() for result in results])
+    else:
+        printing.evaluation(results)

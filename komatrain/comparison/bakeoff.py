@@ -1,85 +1,48 @@
 """Candidates' crops on one split, each at its own operating point. `evaluate` and a sweep's leaderboard use it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from komatrain.comparison.candidates import Candidate, load_candidate
+from komatrain.comparison.entrants import PointOptions, entrant_of, people_labelled, shared_specs
 from komatrain.comparison.order_scores import order_scores
-from komatrain.comparison.stress import stressed_ready
+from komatrain.comparison.stress import judge_under_stress
 from komatrain.console import track
 from komatrain.datasets.corpus.corpus import Corpus, identity
 from komatrain.errors import UserError
-from komatrain.evaluation.operating_point import OperatingPoint, search, untuned
+from komatrain.evaluation.legibility import Ocr, legibility
 from komatrain.evaluation.ready import Truth
 from komatrain.evaluation.report import Chart, write_report
-from komatrain.evaluation.results import CandidateResult
+from komatrain.evaluation.results import CandidateResult, LabelResult
 from komatrain.evaluation.scoring import Entrant, compare, sensitivity_charts
 from komatrain.evaluation.tables import Table, result_tables
+from komatrain.evaluation.tesseract import Tesseract
 from komatrain.files import PathLike, as_list
-from komatrain.geometry import as_boxes
-from komatrain.inference.detection import NOTHING
-from komatrain.labels import BUILT_IN, Label, Policy
+from komatrain.labels import Label
+from komatrain.models.info import Network
 from komatrain.models.loading import load_ranker
+from komatrain.pages import Page
 from komatrain.runs.folder import RunFolder
 
-
-@dataclass(frozen=True)
-class PointOptions:
-    """What the user has said about operating points."""
-
-    tune: bool = False
-    confidence: float | None = None
-    padding: tuple[Policy, float] | None = None
-    merge_fragments: bool = False
-
-
-def _searched(candidate: Candidate, corpus: Corpus, label: Label) -> OperatingPoint:
-    truth = Truth.where_annotated(corpus.split("val"), corpus.spec(label))
-    if label == "sfx" and not len(truth):
-        return untuned(truth.spec)
-    candidate.run_on(truth.pages)
-    if not len(truth) or not any(page.name in candidate.found for page in truth.pages):
-        raise UserError(
-            f"{candidate.name} has no operating point for {label}, and there are no labelled validation pages "
-            "with its predictions to find one on. Add them, or give --conf and --pad."
-        )
-    return search(truth, [candidate.found.get(page.name, {}).get(label, NOTHING) for page in truth.pages])
-
-
-def _entrant(candidate: Candidate, corpus: Corpus, split: str, truth: Truth, asked: PointOptions) -> Entrant:
-    label, pages = truth.label, truth.pages
-    found = [candidate.found.get(page.name, {}).get(label, NOTHING) for page in pages]
-    missing = sum(page.name not in candidate.found for page in pages)
-    own = [candidate.lines[page.name].labelled(label) if page.name in candidate.lines else [] for page in pages]
-    stored, point, tuned_here = candidate.points.get(label), None, False
-    if asked.padding or asked.confidence is not None:
-        base = stored or OperatingPoint(0.25 if candidate.network else 0, "uniform", 0)
-        point = OperatingPoint(
-            base.confidence if asked.confidence is None else asked.confidence,
-            *(asked.padding or (base.policy, base.cap)),
-        )
-    elif stored and not asked.tune:
-        point, tuned_here = stored, not set(candidate.tuned_on).isdisjoint(map(identity, pages))
-    elif asked.tune or (asked.merge_fragments and label == "text") or not candidate.has_crops(label):
-        point, tuned_here = _searched(candidate, corpus, label), split == "val"
-    if point:
-        crops = [point.crops(one, page.bounds) for one, page in zip(found, pages, strict=True)]
-    else:
-        crops = [as_boxes(region.crop or region.box for region in regions) for regions in own]
-    return Entrant(candidate.name, truth, found, point, crops, tuned_here, missing)
+Scores = dict[Label, LabelResult]
 
 
 def _training_curves(names: Sequence[str]) -> Chart:
-    histories = {name: RunFolder(name).results() for name in names if RunFolder(name).exists}
-    lines = {
-        name: ([row["seconds"] / 60 for row in rows], [row["val/ready"] for row in rows])
-        for name, rows in histories.items()
-        if rows and "val/ready" in rows[0]
-    }
-    return Chart("Training: validation ready", "minutes", lines)
+    chart = Chart("Training: validation ready", "minutes", {})
+    for name in names:
+        rows = RunFolder(name).results() if RunFolder(name).exists else []
+        if rows and "val/ready" in rows[0]:
+            minutes = [row["seconds"] / 60 for row in rows]
+            areas = [row.get("val/area_ratio") or None for row in rows]
+            chart.add(name, minutes, [row["val/ready"] for row in rows], areas)
+    return chart
+
+
+def _is_blank(page: Page) -> bool:
+    """Blank pages are identical in every book, so meeting one in training contaminates nothing."""
+    return not page.regions and page.content is not None and not page.content.sketch
 
 
 class Bakeoff:
@@ -88,86 +51,107 @@ class Bakeoff:
     def __init__(
         self,
         candidates: PathLike | Sequence[PathLike],
-        data: PathLike,
+        data: PathLike | Corpus,
         split: str = "val",
-        asked: PointOptions | None = None,
+        options: PointOptions | None = None,
         class_map: Mapping[str, str] | None = None,
     ) -> None:
-        asked = asked or PointOptions()
-        if asked.tune and (asked.padding or asked.confidence is not None):
-            raise UserError("Give --tune, or --conf and --pad, not both.")
-        self.corpus, self.split = Corpus.load(data), split
-        self.pages = self.corpus.split(split)
+        options = options or PointOptions()
+        self.corpus = data if isinstance(data, Corpus) else Corpus.load(data)
+        self.split = split
+        self.pages = people_labelled(self.corpus, split)
         if not self.pages:
-            raise UserError(f"{data} has no {split} pages. Choose some with `prepare --{split}`, or another --split.")
+            raise UserError(
+                f"{self.corpus.folder} has no {split} pages. Choose some with `prepare --{split}`, or another --split."
+            )
         self.candidates = [
-            load_candidate(str(name), self.corpus, class_map or {}, asked.merge_fragments)
+            load_candidate(str(name), self.corpus, class_map or {}, options.merge_fragments)
             for name in as_list(candidates)
         ]
-        truths = {
-            label: truth
-            for label in BUILT_IN
-            if len(truth := Truth.where_annotated(self.pages, self.corpus.spec(label)))
-        }
-        self.entrants: dict[Label, dict[int, Entrant]] = {label: {} for label in truths}
-        for number, candidate in enumerate(self.candidates):
+        specs = shared_specs(self.corpus, self.candidates, options)
+        self.truths = {spec.name: truth for spec in specs if len(truth := Truth.where_annotated(self.pages, spec))}
+        self.entrants: dict[Label, dict[int, Entrant]] = {}
+        """By label, then by the candidate's place in the list."""
+        for candidate in self.candidates:
+            self._require_scorable(candidate)
+        for candidate in self.candidates:
             candidate.run_on(self.pages)
-            scorable = [label for label in candidate.labels if label in truths]
-            if not scorable and not candidate.ranker:
-                raise UserError(
-                    f"{candidate.name} finds {' and '.join(candidate.labels)}, and the "
-                    f"{split} pages of {data} have none."
-                )
-            for label in scorable:
-                self.entrants[label][number] = _entrant(candidate, self.corpus, split, truths[label], asked)
+        for label, truth in self.truths.items():
+            validation = Truth.where_annotated(people_labelled(self.corpus, "val"), truth.spec)
+            for number, candidate in enumerate(self.candidates):
+                if label in candidate.labels:
+                    self.entrants.setdefault(label, {})[number] = entrant_of(candidate, truth, validation, options)
 
-    def results(self, order: PathLike | None = None, stress: bool = False, seed: int = 0) -> list[CandidateResult]:
-        ranker, results = load_ranker(order) if order else None, []
-        compared = {
-            label: dict(zip(own, compare(list(own.values()), seed), strict=True))
-            for label, own in track(self.entrants.items(), "scoring")
-            if own
-        }
-        for number, candidate in enumerate(self.candidates):
-            scores = {label: own[number] for label, own in compared.items() if number in own}
-            if stress and candidate.network:
-                points = {label: score.operating_point for label, score in scores.items() if score.operating_point}
-                for label, ready in stressed_ready(candidate.network, self.pages, points, seed).items():
-                    scores[label] = replace(scores[label], stress=ready)
-            reported = [page for page in self.pages if candidate.ranker or set(page.annotated) & scores.keys()]
-            trained = set(candidate.lineage.pages) if candidate.lineage else None
-            seen = (
-                None
-                if trained is None
-                else sum(
-                    identity(page) in trained
-                    for page in reported
-                    if page.regions or not page.content or page.content.sketch
-                )
+    def _require_scorable(self, candidate: Candidate) -> None:
+        if not candidate.ranker and self.truths.keys().isdisjoint(candidate.labels):
+            raise UserError(
+                f"{candidate.name} finds {' and '.join(candidate.labels) or 'nothing'}, and the {self.split} pages of "
+                f"{self.corpus.folder} have none that people labelled."
             )
+
+    def _compared(self, seed: int, ocr: Ocr | None) -> list[Scores]:
+        scores: list[Scores] = [{} for _ in self.candidates]
+        for label, by_number in self.entrants.items():
+            entrants = list(by_number.values())
+            results = compare(entrants, seed)
+            if ocr:
+                threads = None if isinstance(ocr, Tesseract) else 1  # a user's function may not be safe on several
+                read = legibility(self.truths[label], [entrant.crops for entrant in entrants], ocr, threads)
+                results = [replace(result, ocr=own) for result, own in zip(results, read, strict=True)]
+            for number, result in zip(by_number, results, strict=True):
+                scores[number][label] = result
+        return scores
+
+    def _with_stress(self, network: Network, scores: Scores, seed: int) -> Scores:
+        points = {self.truths[label].spec: own.operating_point for label, own in scores.items() if own.operating_point}
+        return {
+            label: replace(
+                scores[label],
+                stress={name: one.balanced_ready for name, one in judged.items()},
+                stress_area_ratios={name: one.median_area_ratio for name, one in judged.items()},
+            )
+            for label, judged in judge_under_stress(network, self.pages, points, seed).items()
+        }
+
+    def _pages_trained_on(self, candidate: Candidate, scores: Scores) -> int | None:
+        if candidate.lineage is None:
+            return None
+        trained = set(candidate.lineage.pages)
+        reported = {page.name for page in self.pages if candidate.ranker or scores.keys() & set(page.annotated)}
+        # A page with no image is known by its boxes, and a run may have seen it with or without the machine-made ones.
+        return sum(
+            not trained.isdisjoint((identity(page), identity(page.as_people_labelled_it())))
+            for page in self.corpus.pages
+            if page.name in reported and not _is_blank(page)
+        )
+
+    def results(
+        self, order: PathLike | None = None, stress: bool = False, seed: int = 0, ocr: Ocr | None = None
+    ) -> list[CandidateResult]:
+        ranker = load_ranker(order) if order else None
+        results = []
+        for number, (candidate, scores) in enumerate(zip(self.candidates, self._compared(seed, ocr), strict=True)):
+            if stress and candidate.network:
+                scores = self._with_stress(candidate.network, scores, seed)
+            trained_on = self._pages_trained_on(candidate, scores)
+            panels = self.entrants.get("panel", {}).get(number)
             result = CandidateResult(
                 candidate=candidate.name,
                 split=self.split,
                 split_inside_a_book=self.split != "train" and self.corpus.splits_inside_a_book(self.split),
-                contaminated=bool(seen),
-                pages_trained_on=seen,
-                ranker=str(order) if order and "panel" in scores else None,
-                text=scores.get("text"),
-                sfx=scores.get("sfx"),
-                panel=scores.get("panel"),
+                contaminated=bool(trained_on),
+                pages_trained_on=trained_on,
+                labels=scores,
+                ranker=str(order) if order and panels else None,
             )
-            results.append(
-                replace(
-                    result, **order_scores(candidate, self.pages, self.entrants.get("panel", {}).get(number), ranker)
-                )
-            )
+            results.append(replace(result, **order_scores(candidate, self.pages, panels, ranker, seed)))
         return results
 
     def write_report(self, path: Path, results: Sequence[CandidateResult], first: Sequence[Table] = ()) -> None:
-        groups = [list(own.values()) for own in self.entrants.values() if own]
+        groups = [list(own.values()) for own in self.entrants.values()]
         charts = [
             *(chart for own in track(groups, "drawing the report") for chart in sensitivity_charts(own)),
-            _training_curves([c.name for c in self.candidates]),
+            _training_curves([candidate.name for candidate in self.candidates]),
         ]
         cards = [card for own in groups for entrant in own for card in entrant.cards()]
         write_report(

@@ -1,6 +1,6 @@
 """The things that `evaluate` compares, behind one interface: models, prediction files and the classical baseline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,11 +15,11 @@ from komatrain.errors import UserError, nearest
 from komatrain.evaluation.matching import Matcher
 from komatrain.evaluation.operating_point import OperatingPoint, Scored
 from komatrain.geometry import boxes_of
-from komatrain.inference.detection import Found, detect
-from komatrain.labels import BUILT_IN, Label
+from komatrain.inference.detection import NOTHING, Found, detect
+from komatrain.labels import Label, in_usual_order
 from komatrain.models.info import Network
 from komatrain.models.loading import load_model
-from komatrain.models.locating import SHIPPED, model_file
+from komatrain.models.locating import SHIPPED, files_of, model_file
 from komatrain.models.ranker.onnx_file import Ranker
 from komatrain.pages import Page
 from komatrain.parallel import threaded_map
@@ -39,6 +39,16 @@ class Candidate:
     lineage: Lineage | None = None
     network: Network | None = None
     ranker: Ranker | None = None
+    images: Collection[str] = ()
+    """Those that a prediction file names."""
+
+    @property
+    def main_labels(self) -> Collection[Label]:
+        """A model's first. A file, or the baseline, may stand for a text detector and a panel detector at once."""
+        return self.labels[:1] if self.network else {*self.labels[:1], "panel"}
+
+    def found_on(self, pages: Sequence[Page], label: Label) -> list[Scored]:
+        return [self.found.get(page.name, {}).get(label, NOTHING) for page in pages]
 
     def has_crops(self, label: Label) -> bool:
         """For a label of which it found nothing, whether its other predictions have them."""
@@ -58,11 +68,10 @@ def _from_file(name: str, corpus: Corpus, class_map: Mapping[str, str], merge_fr
     lines = {page.name: page for page in Matcher(corpus.pages).match(predictions, guessed) if page}
     if not lines:
         raise UserError(f"No page of {name} is a page of {corpus.folder}, by image path, or by book and file name.")
-    claimed = {
-        label for page in lines.values() for label in (*page.annotated, *(region.label for region in page.regions))
-    }
-    # A page that names no label at all is one where nothing was found.
-    candidate = Candidate(name, [label for label in BUILT_IN if label in claimed or not claimed], lines=lines)
+    claimed = in_usual_order(label for page in lines.values() for label in page.labels)
+    images = {page.image for page in predictions if page.image}
+    # A file that names no label at all is one in which nothing was found.
+    candidate = Candidate(name, claimed or corpus.labels, lines=lines, images=images)
     for key, page in lines.items():
         found = {}
         for label in candidate.labels:
@@ -72,6 +81,11 @@ def _from_file(name: str, corpus: Corpus, class_map: Mapping[str, str], merge_fr
                 found[label] = merged_fragments(found[label])
         candidate.found[key] = found
     return candidate
+
+
+def candidate_files(name: str) -> list[Path]:
+    """All that a candidate is read from, for `Outputs` to protect."""
+    return files_of(name) or [Path(name), *Path(name).rglob("*")]
 
 
 def load_candidate(name: str, corpus: Corpus, class_map: Mapping[str, str], merge_fragments: bool = False) -> Candidate:

@@ -40,7 +40,8 @@ def _file_attempts(candidate: Candidate, pages: Sequence[Page], label: Label) ->
 
 def _wholly_right(panels: Entrant, attempts: Sequence[Attempt]) -> float | None:
     """Of the pages whose order is labelled, or can't be wrong."""
-    truth, in_order = panels.truth, {attempt.page.name: attempt.exact for attempt in attempts}
+    truth = panels.truth
+    in_order = {attempt.page.name: attempt.exact for attempt in attempts}
     regions = np.bincount(truth.page, minlength=len(truth.pages))
     ready = np.bincount(truth.page, panels.judged.is_ready, len(truth.pages))
     cropped = (ready == regions) & (panels.judged.crops_on_page == regions)
@@ -53,7 +54,7 @@ def _wholly_right(panels: Entrant, attempts: Sequence[Attempt]) -> float | None:
 
 
 def order_scores(
-    candidate: Candidate, pages: Sequence[Page], panels: Entrant | None, ranker: Ranker | None
+    candidate: Candidate, pages: Sequence[Page], panels: Entrant | None, ranker: Ranker | None, seed: int
 ) -> dict[str, object]:
     """The order fields of the candidate's result."""
     if candidate.ranker:
@@ -62,7 +63,8 @@ def order_scores(
             raise UserError(f"{candidate.name} orders regions, and none of these pages has a labelled reading order.")
         on_its_boxes = []
     elif ranker and panels:
-        ordered, texts = panel_attempts(pages, ranker), []
+        ordered = panel_attempts(pages, ranker)
+        texts = []
         on_its_boxes = [
             _attempt(page, labelled, found.boxes, ranker(page, found.boxes)[0])
             for page, found in zip(panels.truth.pages, panels.emitted, strict=True)
@@ -72,7 +74,7 @@ def order_scores(
         on_its_boxes = ordered = _file_attempts(candidate, pages, "panel")
         texts = _file_attempts(candidate, pages, "text")
     return {
-        "order": order_result(ordered) if ordered else None,
-        "text_order": order_result(texts) if texts else None,
+        "order": order_result(ordered, seed) if ordered else None,
+        "text_order": order_result(texts, seed) if texts else None,
         "pages_wholly_right": _wholly_right(panels, on_its_boxes) if panels else None,
     }

@@ -11,22 +11,23 @@ from komatrain.datasets.io.images import as_rgb
 from komatrain.datasets.page_scale import working_pixels
 from komatrain.datasets.training.phone_photos import STRESSES
 from komatrain.evaluation.operating_point import OperatingPoint, judge_at
-from komatrain.evaluation.ready import Truth
+from komatrain.evaluation.ready import Judgement, Truth
 from komatrain.geometry import as_box, boxes_of, on_picture
 from komatrain.inference.detection import Found, detect_pixels
-from komatrain.labels import Label
+from komatrain.labels import Label, LabelSpec
 from komatrain.models.info import Network
 from komatrain.pages import Page, Region
 from komatrain.parallel import threaded_map
 
 
-def stressed_ready(
-    network: Network, pages: Sequence[Page], points: Mapping[Label, OperatingPoint], seed: int
-) -> dict[Label, dict[str, float]]:
-    """The labels move with the pixels, and the operating points stay as they are."""
+def judge_under_stress(
+    network: Network, pages: Sequence[Page], points: Mapping[LabelSpec, OperatingPoint], seed: int
+) -> dict[Label, dict[str, Judgement]]:
+    """By label, then by kind of stress. The labels move with the pixels, and the operating points stay as they are."""
 
     def under_each(page: Page) -> list[tuple[Page, Found]]:
-        pixels, results = as_rgb(np.array(working_pixels(page, network.info.size))), []
+        pixels = as_rgb(np.array(working_pixels(page, network.info.size)))
+        results = []
         height, width = pixels.shape[:2]
         boxes = on_picture(boxes_of(page.regions), page, (width, height))
         for name, effect in STRESSES.items():
@@ -38,12 +39,12 @@ def stressed_ready(
             results.append((own, detect_pixels(network, [(own, changed)])[0]))
         return results
 
+    pages = [page for page in pages if any(spec.name in page.annotated for spec in points)]
     by_page = list(track(threaded_map(under_each, pages), "stress test", len(pages)))
-    ready: dict[Label, dict[str, float]] = {label: {} for label in points}
+    judged: dict[Label, dict[str, Judgement]] = {spec.name: {} for spec in points}
     for name, results in zip(STRESSES, zip(*by_page, strict=True), strict=True):
-        for label, point in points.items():
-            known = [(page, found[label]) for page, found in results if label in page.annotated]
-            ready[label][name] = judge_at(
-                point, Truth([page for page, _ in known], network.info.spec(label)), [found for _, found in known]
-            ).ready
-    return ready
+        for spec, point in points.items():
+            known = [(page, found[spec.name]) for page, found in results if spec.name in page.annotated]
+            truth = Truth([page for page, _ in known], spec)
+            judged[spec.name][name] = judge_at(point, truth, [found for _, found in known])
+    return judged

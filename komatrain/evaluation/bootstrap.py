@@ -1,6 +1,6 @@
 """95% intervals that allow for pages of one book being alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,34 +12,56 @@ DRAWS = 4000
 Interval = tuple[float, float]
 
 
+def _resampled_means(group: Array, values: Array, rng: np.random.Generator) -> Array:
+    sums, sizes = np.bincount(group, values), np.bincount(group)
+    picks = (rng.integers(len(sizes), size=(DRAWS // 20, len(sizes))) for _ in range(20))
+    return np.concatenate([sums[pick].sum(axis=1) / sizes[pick].sum(axis=1) for pick in picks])
+
+
+@dataclass(frozen=True)
+class Stratum:
+    """Items that are resampled among themselves: by book, or by page if they come from too few books."""
+
+    items: Array
+    group: Array
+    by_book: bool
+
+
 @dataclass(frozen=True)
 class Resampler:
-    """Resamples books; or pages, if there are too few books. Items are regions, or whatever else is counted."""
+    """Items are regions, or whatever else is counted."""
 
-    unit: str
-    group: Array
+    strata: list[Stratum]
     book: Array
     books: list[str]
     seed: int
 
     @classmethod
-    def over(cls, book_of_page: Sequence[str], page_of_item: Array, seed: int = 0) -> "Resampler":
+    def over(
+        cls, book_of_page: Sequence[str], page_of_item: Array, seed: int = 0, styles: Iterable[Array] = ()
+    ) -> "Resampler":
+        """`styles` has a mask of the items of each style. The styles then weigh equally."""
         books, book = np.unique(np.array(book_of_page)[page_of_item], return_inverse=True)
-        if len(books) >= FEWEST_BOOKS:
-            return cls("books", book, book, books.tolist(), seed)
-        return cls("pages", np.unique(page_of_item, return_inverse=True)[1], book, books.tolist(), seed)
+        strata = []
+        for items in list(styles) or [np.ones(len(book), dtype=bool)]:
+            by_book = len(np.unique(book[items])) >= FEWEST_BOOKS
+            _, group = np.unique((book if by_book else page_of_item)[items], return_inverse=True)
+            strata.append(Stratum(items, group, by_book))
+        return cls(strata, book, books.tolist(), seed)
+
+    @property
+    def unit(self) -> str:
+        return "books" if all(stratum.by_book for stratum in self.strata) else "pages"
 
     def interval(self, values: Array, lowest: float = 0.0) -> Interval:
         """Of the mean of a value for each item. For a paired difference, pass the differences and `lowest=-1`."""
         from scipy.special import ndtr, stdtrit
 
-        sums, sizes = np.bincount(self.group, values), np.bincount(self.group)
-        count = len(sizes)
+        count = min(stratum.group.max() + 1 for stratum in self.strata)
         if count < 2:
             return lowest, 1.0
         rng = np.random.default_rng(self.seed)
-        picks = (rng.integers(count, size=(DRAWS // 20, count)) for _ in range(20))
-        means = np.concatenate([sums[pick].sum(axis=1) / sizes[pick].sum(axis=1) for pick in picks])
+        means = np.mean([_resampled_means(one.group, values[one.items], rng) for one in self.strata], axis=0)
         # Plain percentiles are too narrow with few groups: widen them as Student's t widens the normal.
         tail = ndtr(np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025))
         low, high = np.quantile(means, [tail, 1 - tail])

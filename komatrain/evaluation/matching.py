@@ -13,11 +13,35 @@ from komatrain.datasets.ingest.page_builder import SAME_SHAPE
 from komatrain.datasets.io.folders import folder_of, telling_folders
 from komatrain.datasets.io.images import address_of
 from komatrain.errors import UserError, first_few
-from komatrain.pages import Box, Page, Region, clipped
+from komatrain.pages import Page, Region, clipped, moved
 
 
-def _scaled(box: Box, x: float, y: float) -> Box:
-    return box[0] * x, box[1] * y, box[2] * x, box[3] * y
+def _scales(predicted: Page, page: Page) -> tuple[float, float]:
+    """From the pixels that were predicted on to those of the labelled image."""
+    x, y = page.width / predicted.width, page.height / predicted.height
+    if not math.isclose(x, y, rel_tol=SAME_SHAPE):
+        raise UserError(
+            f"The predictions for page {page.name} are on {predicted.width} x {predicted.height} px, "
+            f"and its image is {page.width} x {page.height}. Predict on the labelled images."
+        )
+    return x, y
+
+
+def _regions_on(page: Page, predicted: Page) -> list[Region] | None:
+    """The predictions whose centres the page holds, in its pixels. None if they are for another part of its image."""
+    across, down = _scales(predicted, page)
+    left, top, right, bottom = page.bounds
+    x0, y0, x1, y1 = predicted.bounds
+    if min(right, x1 * across) - max(left, x0 * across) < 2 or min(bottom, y1 * down) - max(top, y0 * down) < 2:
+        return None
+    regions = predicted.regions
+    if (across, down) != (1, 1):
+        regions = tuple(moved(region, lambda x, y: (x * across, y * down)) for region in regions)
+    return [
+        one
+        for one in regions
+        if left <= (one.box[0] + one.box[2]) / 2 < right and top <= (one.box[1] + one.box[3]) / 2 < bottom
+    ]
 
 
 def _stem(name: str) -> str:
@@ -28,7 +52,8 @@ class Matcher:
     """By resolved path, else by book and file name, and by page number only where there is no image."""
 
     def __init__(self, pages: Sequence[Page]) -> None:
-        self.pages, self._real = pages, cache(os.path.realpath)
+        self.pages = pages
+        self._real = cache(os.path.realpath)
         self._books = {page.book for page in pages}
         self._index: dict[tuple[object, ...], list[int]] = defaultdict(list)
         for number, page in enumerate(pages):
@@ -46,7 +71,7 @@ class Matcher:
         if predicted.image:
             name = address_of(predicted).file_name
             book = None if book_is_a_guess and predicted.book not in self._books else predicted.book
-            guesses = [("name", book, name), ("name", book, _stem(name))] * book_is_a_guess
+            guesses = [("name", book, name), ("name", book, _stem(name))] if book_is_a_guess else []
             for key in (
                 ("path", self._real(predicted.image), predicted.member),
                 ("name", predicted.book, name),
@@ -71,26 +96,13 @@ class Matcher:
         for predicted in predictions:
             for number in self._labelled(predicted, book_is_a_guess):
                 page = self.pages[number]
-                x, y = page.width / predicted.width, page.height / predicted.height
-                if not math.isclose(x, y, rel_tol=SAME_SHAPE):
-                    raise UserError(
-                        f"The predictions for page {page.name} are on {predicted.width} x {predicted.height} px, "
-                        f"and its image is {page.width} x {page.height}. Predict on the labelled images."
-                    )
-                (left, top, right, bottom), seen_part = page.bounds, _scaled(predicted.bounds, x, y)
-                if (
-                    min(right, seen_part[2]) - max(left, seen_part[0]) < 2
-                    or min(bottom, seen_part[3]) - max(top, seen_part[1]) < 2
-                ):
+                if (own := _regions_on(page, predicted)) is None:
                     continue
                 if (number, predicted.bounds) in seen:
                     raise UserError(f"Two lines of the predictions are for page {page.name}. Keep one.")
                 seen.add((number, predicted.bounds))
-                lines[number], own = predicted, regions.setdefault(number, [])
-                for region in predicted.regions:
-                    x0, y0, x1, y1 = box = _scaled(region.box, x, y)
-                    if left <= (x0 + x1) / 2 < right and top <= (y0 + y1) / 2 < bottom:
-                        own.append(replace(region, box=box, crop=region.crop and _scaled(region.crop, x, y)))
+                lines[number] = predicted
+                regions.setdefault(number, []).extend(own)
         return [
             clipped(
                 replace(

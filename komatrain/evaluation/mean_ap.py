@@ -45,11 +45,10 @@ def mean_ap(truth: Truth, found: Sequence[Scored]) -> MeanAp:
 def best_pairs(a: Array, b: Array, least: float = 0.5) -> list[tuple[int, int]]:
     """One-to-one pairs of boxes, the highest IoU first."""
     table = iou(a[:, None], b)
-    return greedy_pairs(table * (table >= least))
+    return greedy_pairs(np.where(table >= least, table, 0))
 
 
 def precision_recall(truth: Truth, found: Sequence[Scored]) -> tuple[float, float]:
     """At an IoU of 0.5."""
-    edges = np.searchsorted(truth.page, np.arange(len(found) + 1))
-    hits = sum(len(best_pairs(truth.boxes[edges[n] : edges[n + 1]], one.boxes)) for n, one in enumerate(found))
+    hits = sum(len(best_pairs(truth.boxes[truth.on_page(n)], one.boxes)) for n, one in enumerate(found))
     return hits / max(1, sum(len(one.boxes) for one in found)), hits / max(1, len(truth))

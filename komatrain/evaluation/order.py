@@ -27,7 +27,8 @@ LAYOUTS = (
 
 
 def ordered_boxes(page: Page, label: Label = "panel") -> Array | None:
-    """The boxes in their labelled order, if the page has an order to learn or to score."""
+    """The boxes in their labelled order, if the page has an order to learn or to score, from people."""
+    page = page.as_people_labelled_it()
     regions = page.in_reading_order(label) if label in page.annotated and page.direction else None
     return boxes_of(regions) if regions and len(regions) > 1 else None
 
@@ -46,7 +47,8 @@ class Attempt:
     @property
     def pairs(self) -> tuple[int, int]:
         """How many pairs are the right way round, and how many there are."""
-        count, places = len(self.places), self.places
+        places = self.places
+        count = len(places)
         return int(np.triu((places[:, None] < places) & (places[:, None] >= 0), 1).sum()), count * (count - 1) // 2
 
     @property
@@ -59,9 +61,10 @@ def layouts_of(page: Page) -> set[str]:
     boxes = boxes_of(page.labelled("panel"))
     if len(boxes) < 2:
         return set()
-    (width, height), areas = (boxes[:, 2:] - boxes[:, :2]).T, area(boxes)
+    width, height = (boxes[:, 2:] - boxes[:, :2]).T
+    areas = area(boxes)
     others = ~np.eye(len(boxes), dtype=bool)
-    share = overlap(boxes[:, None], boxes) / areas[:, None] * others
+    share = np.where(others, overlap(boxes[:, None], boxes) / areas[:, None], 0)
     shared_height = np.minimum(boxes[:, None, 3], boxes[:, 3]) - np.maximum(boxes[:, None, 1], boxes[:, 1])
     same_row = shared_height > 0.5 * np.minimum(height[:, None], height)
     has = {
@@ -87,13 +90,15 @@ def _score(pairs: Array) -> OrderScore:
     )
 
 
-def resampler_of(attempts: Sequence[Attempt]) -> Resampler:
-    return Resampler.over([attempt.page.book for attempt in attempts], np.arange(len(attempts)))
+def resampler_of(attempts: Sequence[Attempt], seed: int = 0) -> Resampler:
+    return Resampler.over([attempt.page.book for attempt in attempts], np.arange(len(attempts)), seed)
 
 
-def order_result(attempts: Sequence[Attempt]) -> OrderResult:
-    pairs, resampler = np.array([attempt.pairs for attempt in attempts]), resampler_of(attempts)
-    layouts, exact = [layouts_of(attempt.page) for attempt in attempts], pairs[:, 0] == pairs[:, 1]
+def order_result(attempts: Sequence[Attempt], seed: int = 0) -> OrderResult:
+    pairs = np.array([attempt.pairs for attempt in attempts])
+    exact = pairs[:, 0] == pairs[:, 1]
+    resampler = resampler_of(attempts, seed)
+    layouts = [layouts_of(attempt.page) for attempt in attempts]
     # The surer the model is of another order, the likelier that the label is the one in the wrong.
     wrong = sorted((one for one in attempts if not one.exact), key=lambda one: -(1 - one.tau) * (one.confidence or 1))
     return OrderResult(

@@ -41,6 +41,10 @@ class Truth:
     def __len__(self) -> int:
         return len(self.boxes)
 
+    def on_page(self, number: int) -> slice:
+        """Which regions are those of one page."""
+        return slice(*np.searchsorted(self.page, (number, number + 1)))
+
     @cached_property
     def styles(self) -> dict[str, Array]:
         """For each style that has regions, which regions are its own."""
@@ -180,7 +184,11 @@ class Judgement:
 
     @property
     def median_area_ratio(self) -> float | None:
-        return float(np.median(self.area_ratio[self.is_ready])) if self.is_ready.any() else None
+        return self.median_area_ratio_of(np.ones_like(self.is_ready))
+
+    def median_area_ratio_of(self, regions: Array) -> float | None:
+        ratios = self.area_ratio[regions & self.is_ready]
+        return float(np.median(ratios)) if len(ratios) else None
 
     @property
     def over_crop_budget(self) -> bool:

@@ -3,31 +3,40 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
+import numpy as np
 
 from komatrain.datasets.io.images import encode
 from komatrain.datasets.page_scale import working_pixels
 from komatrain.errors import UserError
 from komatrain.evaluation.tables import Table
 from komatrain.files import write_file
+from komatrain.geometry import Array
 from komatrain.labels import Label
-from komatrain.pages import Box, Page
+from komatrain.pages import Page
 from komatrain.parallel import threaded_map
 
 MOST_PICTURES = 200
 PICTURE_SIZE = 640
+LARGEST_AREA_DRAWN = 6
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
     x_label: str
-    lines: Mapping[str, tuple[Sequence[float], Sequence[float]]]
+    lines: dict[str, tuple[Sequence[float], Sequence[float]]]
     """By name: the x values, and ready at each."""
+    areas: dict[str, Sequence[float | None]] = field(default_factory=dict)
+    """By name: the crop area at the same x values."""
+
+    def add(self, name: str, x: Sequence[float], ready: Sequence[float], areas: Sequence[float | None]) -> None:
+        self.lines[name] = x, ready
+        self.areas[name] = areas
 
 
 @dataclass(frozen=True)
@@ -37,8 +46,10 @@ class Card:
     candidate: str
     label: Label
     page: Page
-    crops: Sequence[Box]
-    failures: Sequence[tuple[str, Box]]
+    crops: Array
+    failures: Array
+    """The boxes of the regions that aren't ready."""
+    verdicts: Sequence[str]
 
 
 def _data_uri(kind: str, data: bytes) -> str:
@@ -52,11 +63,17 @@ def draw_chart(chart: Chart) -> bytes:
 
     with matplotlib.rc_context({"svg.fonttype": "none", "text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")
-        figure, buffer = Figure(figsize=(5.8, 3.3), layout="constrained"), io.BytesIO()
+        figure = Figure(figsize=(5.8, 3.3), layout="constrained")
         axes = figure.add_subplot(title=chart.title, xlabel=chart.x_label, ylabel="ready, %", ylim=(-2, 102))
         drawn = [axes.plot(x, [100 * value for value in ready], marker=".")[0] for x, ready in chart.lines.values()]
         axes.legend(drawn, [name[-45:] for name in chart.lines], fontsize="small")
         axes.grid(alpha=0.3)
+        if chart.areas:
+            right = axes.twinx()
+            right.set(ylabel="crop area (dotted)", ylim=(0.9, LARGEST_AREA_DRAWN))
+            for line, (name, (x, _)) in zip(drawn, chart.lines.items(), strict=True):
+                right.plot(x, np.array(chart.areas[name], dtype=float), linestyle=":", color=line.get_color())
+        buffer = io.BytesIO()
         figure.savefig(buffer, format="svg", metadata={"Date": None})
     return buffer.getvalue()
 
@@ -79,7 +96,7 @@ def write_report(
         (page, uri) for page, uri in zip(pages, threaded_map(_picture, pages[:MOST_PICTURES]), strict=False) if uri
     ]
     filters: dict[str, set[str]] = {
-        "verdict": {verdict for card in cards for verdict, _ in card.failures},
+        "verdict": {verdict for card in cards for verdict in card.verdicts},
         "book": {card.page.book for card in cards},
         "candidate": {card.candidate for card in cards},
         "label": {card.label for card in cards},

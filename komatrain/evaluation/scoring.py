@@ -1,6 +1,6 @@
 """From a candidate's crops of one label to its figures, alone and against the leader."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,10 +10,12 @@ from msgspec.structs import replace
 from komatrain.evaluation.bootstrap import Resampler
 from komatrain.evaluation.mean_ap import mean_ap, precision_recall
 from komatrain.evaluation.operating_point import CAPS, CONFIDENCES, OperatingPoint, Scored, judge_at
-from komatrain.evaluation.ready import VERDICTS, Judgement, Truth, stacked
+from komatrain.evaluation.ready import READY, VERDICTS, Judgement, Truth, stacked
 from komatrain.evaluation.report import Card, Chart
 from komatrain.evaluation.results import BookResult, Difference, LabelResult
-from komatrain.geometry import Array, as_box
+from komatrain.geometry import Array
+
+UNTAGGED = "untagged"
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,11 @@ class Entrant:
     truth: Truth
     found: Sequence[Scored]
     point: OperatingPoint | None
+    """None if the crops are its own."""
     crops: Sequence[Array]
-    tuned_here: bool
-    missing_pages: int
+    missing_pages: int = 0
+    tuned_here: bool = False
+    too_few_to_tune: bool = False
 
     @cached_property
     def judged(self) -> Judgement:
@@ -41,37 +45,46 @@ class Entrant:
         return self.judged.over_crop_budget or self.judged.over_area_budget
 
     def cards(self) -> Iterator[Card]:
-        truth, failed = self.truth, np.flatnonzero(~self.judged.is_ready)
-        for page in np.unique(truth.page[failed]):
-            failures = [
-                (VERDICTS[self.judged.verdict[n]], as_box(truth.boxes[n], 1))
-                for n in failed[truth.page[failed] == page]
-            ]
-            yield Card(
-                self.name, truth.label, truth.pages[page], [as_box(crop, 1) for crop in self.crops[page]], failures
-            )
+        truth = self.truth
+        for number, page in enumerate(truth.pages):
+            own = truth.on_page(number)
+            if (failed := self.judged.verdict[own] != READY).any():
+                verdicts = [VERDICTS[verdict] for verdict in self.judged.verdict[own][failed]]
+                yield Card(self.name, truth.label, page, self.crops[number], truth.boxes[own][failed], verdicts)
 
 
 def _result(entrant: Entrant, resampler: Resampler) -> LabelResult:
     truth, judged = entrant.truth, entrant.judged
+    styles = truth.styles if len(truth.styles) > 1 else {}
+    books = {
+        book: BookResult(ready, regions, judged.median_area_ratio_of(resampler.book == number))
+        for number, (book, (ready, regions)) in enumerate(resampler.by_book(judged.is_ready).items())
+    }
     precision, recall = precision_recall(truth, entrant.emitted)
     average_precision = mean_ap(truth, entrant.found)
     return LabelResult(
-        ready=judged.ready,
+        ready=judged.balanced_ready,
         ceiling=truth.ceiling,
         regions=len(truth),
         crops=judged.crops,
         verdicts=judged.counts,
+        verdict_shares={name: truth.balanced_mean(judged.verdict == n) for n, name in enumerate(VERDICTS)},
         interval=resampler.interval(judged.is_ready),
         resampled=resampler.unit,
         crops_per_region=judged.crops / len(truth),
         median_area_ratio=judged.median_area_ratio,
         over_budget=entrant.over_budget,
+        over_crop_budget=judged.over_crop_budget,
+        over_area_budget=judged.over_area_budget,
+        crop_budget=truth.spec.crop_budget,
+        area_budget=truth.spec.area_budget,
         operating_point=entrant.point,
         tuned_on_these_pages=entrant.tuned_here,
+        too_few_to_tune=entrant.too_few_to_tune,
         missing_pages=entrant.missing_pages,
-        books={book: BookResult(*own) for book, own in resampler.by_book(judged.is_ready).items()},
-        styles={style or "untagged": ready for style, ready in judged.ready_by_style.items() if len(truth.styles) > 1},
+        books=books,
+        styles={style or UNTAGGED: judged.ready_by_style[style] for style in styles},
+        style_area_ratios={style or UNTAGGED: judged.median_area_ratio_of(own) for style, own in styles.items()},
         map50=average_precision.at_50,
         map50_95=average_precision.at_50_to_95,
         precision=precision,
@@ -79,43 +92,55 @@ def _result(entrant: Entrant, resampler: Resampler) -> LabelResult:
     )
 
 
+def _difference(entrant: Entrant, leader: Entrant, resampler: Resampler) -> Difference:
+    gain = entrant.judged.is_ready.astype(int) - leader.judged.is_ready
+    by_book = [mean for mean, _ in resampler.by_book(gain).values()]
+    return Difference(
+        leader=leader.name,
+        difference=entrant.truth.balanced_mean(gain),
+        interval=resampler.interval(gain, lowest=-1),
+        books_won=sum(mean > 0 for mean in by_book),
+        books_lost=sum(mean < 0 for mean in by_book),
+        books=len(by_book),
+    )
+
+
 def compare(entrants: Sequence[Entrant], seed: int = 0) -> list[LabelResult]:
-    """The leader has the highest ready, styles weighing equally, of those within the crop budget."""
+    """The leader has the highest ready, styles weighing equally, of those within both budgets."""
     truth = entrants[0].truth
-    resampler = Resampler.over([page.book for page in truth.pages], truth.page, seed)
+    resampler = Resampler.over([page.book for page in truth.pages], truth.page, seed, truth.styles.values())
     eligible = [entrant for entrant in entrants if not entrant.over_budget]
     leader = max(eligible, key=lambda entrant: entrant.judged.balanced_ready, default=None)
     results = []
     for entrant in entrants:
         result = replace(_result(entrant, resampler), leader=entrant is leader)
         if leader and entrant is not leader:
-            gain = entrant.judged.is_ready.astype(int) - leader.judged.is_ready
-            books = np.array([mean for mean, _ in resampler.by_book(gain).values()])
-            won, lost = int((books > 0).sum()), int((books < 0).sum())
-            difference = Difference(
-                leader.name, float(gain.mean()), resampler.interval(gain, lowest=-1), won, lost, len(books)
-            )
-            result = replace(result, against_leader=difference)
+            result = replace(result, against_leader=_difference(entrant, leader, resampler))
         results.append(result)
     return results
 
 
+def _curve(entrant: Entrant, points: Iterable[OperatingPoint]) -> tuple[list[float], list[float | None]]:
+    """Ready and the crop area at each point."""
+    ready, areas = [], []
+    for point in points:
+        judged = judge_at(point, entrant.truth, entrant.found)
+        ready.append(judged.balanced_ready)
+        areas.append(judged.median_area_ratio)
+    return ready, areas
+
+
 def sensitivity_charts(entrants: Sequence[Entrant]) -> list[Chart]:
     """Ready as one part of each operating point moves. Confidences over the crop budget are left off."""
-    by_confidence, by_cap = {}, {}
+    truth = entrants[0].truth
+    by_confidence = Chart(f"{truth.label}: ready against confidence", "confidence", {})
+    by_cap = Chart(f"{truth.label}: ready against padding", "cap", {})
     for entrant in entrants:
-        truth, found = entrant.truth, entrant.found
-        point = entrant.point or OperatingPoint(0, "contact", 0.3)
-        scores = np.concatenate([one.scores for one in found])
+        point = entrant.point or OperatingPoint(0, truth.spec.policy, truth.spec.cap)
+        scores = np.concatenate([one.scores for one in entrant.found])
         levels = [float(level) for level in CONFIDENCES[:-1] if truth.fits_crop_budget(int((scores >= level).sum()))]
-        by_confidence[entrant.name] = (
-            levels,
-            [judge_at(OperatingPoint(c, point.policy, point.cap), truth, found).ready for c in levels],
-        )
-        ready = [judge_at(OperatingPoint(point.confidence, point.policy, cap), truth, found).ready for cap in CAPS]
-        by_cap[f"{entrant.name} ({point.policy})"] = CAPS, ready
-    label = entrants[0].truth.label
-    return [
-        Chart(f"{label}: ready against confidence", "confidence", by_confidence),
-        Chart(f"{label}: ready against padding", "cap", by_cap),
-    ]
+        ready, areas = _curve(entrant, (OperatingPoint(level, point.policy, point.cap) for level in levels))
+        by_confidence.add(entrant.name, levels, ready, areas)
+        ready, areas = _curve(entrant, (OperatingPoint(point.confidence, point.policy, cap) for cap in CAPS))
+        by_cap.add(f"{entrant.name} ({point.policy})", CAPS, ready, areas)
+    return [by_confidence, by_cap]

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from komatrain.errors import counted
 from komatrain.evaluation.bootstrap import FEWEST_BOOKS, Interval
+from komatrain.evaluation.operating_point import FEWEST_REGIONS
 from komatrain.evaluation.results import CandidateResult, LabelResult, OrderResult, OrderScore
-from komatrain.labels import BUILT_IN, Label, spec_of
+from komatrain.labels import Label, in_usual_order
 
 _FAILURES = ("trunc", "merge", "split", "miss")
+_Scores = Sequence[tuple[CandidateResult, LabelResult]]
 
 
 @dataclass(frozen=True)
@@ -24,65 +26,74 @@ def percent(value: float | None) -> str:
 
 
 def span(interval: Interval, signed: bool = False) -> str:
-    low, high = (f"{100 * end:{'+' * signed}.1f}" for end in interval)
+    low, high = (format(100 * end, "+.1f" if signed else ".1f") for end in interval)
     return f"[{low}, {high}]"
 
 
-def _marks(candidate: CandidateResult, result: LabelResult, label: Label) -> Iterator[str]:
-    if result.over_budget:
-        yield f"over the crop budget of {spec_of(label).crop_budget} per region, so it can't lead"
+def area_ratio(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def ready_at_area(ready: float | None, area: float | None) -> str:
+    return percent(ready) if area is None else f"{percent(ready)} at area {area_ratio(area)}"
+
+
+def _marks(candidate: CandidateResult, result: LabelResult) -> Iterator[str]:
+    if result.over_crop_budget:
+        yield f"over the crop budget of {result.crop_budget:g} per region, so it can't lead"
+    if result.over_area_budget:
+        yield f"over the area budget of {result.area_budget:g}, so it can't lead (--tune keeps to it where it can)"
     if candidate.contaminated:
         yield f"contaminated: it or an ancestor trained on {candidate.pages_trained_on} of these pages"
     if result.tuned_on_these_pages:
         yield "its operating point was tuned on these pages"
+    if result.too_few_to_tune:
+        yield f"its operating point wasn't searched, since that takes {FEWEST_REGIONS} validation regions"
     if result.missing_pages:
         yield f"it lacks {counted(result.missing_pages, 'page')}, scored as missed"
 
 
-def _label_tables(label: Label, results: Sequence[tuple[CandidateResult, LabelResult]]) -> Iterator[Table]:
-    (candidate, first), names = results[0], [one.candidate for one, _ in results]
+def _notes(scores: _Scores) -> Iterator[str]:
+    for one, result in scores:
+        if marks := list(_marks(one, result)):
+            yield f"{one.candidate}: {'; '.join(marks)}."
+    candidate, first = scores[0]
+    if first.styles:
+        yield f"Ready, the failures, the ceiling and the differences are means over {len(first.styles)} styles."
+    if first.resampled == "pages":
+        few = f"under {FEWEST_BOOKS} books in a style" if first.styles else f"under {FEWEST_BOOKS} books"
+        yield f"With {few}, the intervals resample pages. They say nothing of other books."
+    if candidate.split_inside_a_book:
+        yield "The split is inside a book, whose other pages train: expect less on other books."
+
+
+def _main_table(label: Label, scores: _Scores) -> Table:
     rows = [
         [
-            one.candidate + " *" * (r.leader and len(results) > 1),
+            f"{one.candidate} *" if r.leader and len(scores) > 1 else one.candidate,
             str(r.operating_point or "its own crops"),
             percent(r.ready),
             span(r.interval),
-        ]
-        + [percent(r.verdicts[failure] / r.regions) for failure in _FAILURES]
-        + [
+            area_ratio(r.median_area_ratio),
+            *(percent(r.verdict_shares.get(failure)) for failure in _FAILURES),
             f"{r.crops_per_region:.2f}",
-            f"{r.median_area_ratio:.2f}" if r.median_area_ratio else "-",
             percent(r.ceiling),
         ]
-        for one, r in results
+        for one, r in scores
     ]
-    notes = [f"{one.candidate}: {'; '.join(marks)}." for one, r in results if (marks := list(_marks(one, r, label)))]
-    if first.resampled == "pages":
-        notes.append(f"With under {FEWEST_BOOKS} books, the intervals resample pages. They say nothing of other books.")
-    if candidate.split_inside_a_book:
-        notes.append("The split is inside a book, whose other pages train: expect less on other books.")
-    headings = [
-        "candidate",
-        "operating point",
-        "ready",
-        "95% interval",
-        *_FAILURES,
-        "crops/region",
-        "crop area",
-        "ceiling",
-    ]
-    yield Table(
-        f"{label}: {first.regions:,} regions in {counted(len(first.books), f'{candidate.split} book')}",
-        headings,
-        rows,
-        notes,
-    )
-    if behind := [(one.candidate, r.against_leader) for one, r in results if r.against_leader]:
+    headings = ["candidate", "operating point", "ready", "95% interval", "crop area", *_FAILURES]
+    candidate, first = scores[0]
+    title = f"{label}: {first.regions:,} regions in {counted(len(first.books), f'{candidate.split} book')}"
+    return Table(title, [*headings, "crops/region", "ceiling"], rows, list(_notes(scores)))
+
+
+def _leader_tables(label: Label, scores: _Scores) -> Iterator[Table]:
+    if behind := [(one.candidate, r.against_leader) for one, r in scores if r.against_leader]:
         rows = [
             [
                 name,
                 f"{100 * d.difference:+.1f}",
-                span(d.interval, True),
+                span(d.interval, signed=True),
                 f"{d.books_won} of {d.books}",
                 str(d.books_lost),
             ]
@@ -90,17 +101,46 @@ def _label_tables(label: Label, results: Sequence[tuple[CandidateResult, LabelRe
         ]
         headings = ["candidate", "difference", "95% interval", "books won", "books lost"]
         yield Table(f"{label}: against the leader (*), {behind[0][1].leader}", headings, rows)
-    if len(first.books) > 1:
+
+
+def _ocr_tables(label: Label, scores: _Scores) -> Iterator[Table]:
+    if read := [(one.candidate, r.ocr) for one, r in scores if r.ocr]:
+        _, first = read[0]
+        rows = [["(all)", str(first.texts), percent(first.ceiling), *(percent(own.read) for _, own in read)]]
+        if len(first.books) > 1:
+            rows += [
+                [book, str(of.texts), percent(of.ceiling), *(percent(own.books[book].read) for _, own in read)]
+                for book, of in first.books.items()
+            ]
+        headings = ["book", "texts", "the labels' own boxes", *(name for name, _ in read)]
+        yield Table(f"{label}: read by OCR", headings, rows, ["An outside check: nothing is chosen by it."])
+
+
+def _breakdowns(label: Label, scores: _Scores) -> Iterator[Table]:
+    names = [one.candidate for one, _ in scores]
+    results = [result for _, result in scores]
+    if len(results[0].books) > 1:
         rows = [
-            [book, str(own.regions), *(percent(r.books[book].ready) for _, r in results)]
-            for book, own in first.books.items()
+            [book, str(own.regions)]
+            + [ready_at_area(r.books[book].ready, r.books[book].median_area_ratio) for r in results]
+            for book, own in results[0].books.items()
         ]
         yield Table(f"{label}: ready by book", ["book", "regions", *names], rows)
-    for title, part in (("by style", "styles"), ("under simulated stress", "stress")):
-        if keys := list(dict.fromkeys(key for _, r in results for key in getattr(r, part))):
-            rows = [[key, *(percent(getattr(r, part).get(key)) for _, r in results)] for key in keys]
+    for title, columns in (
+        ("by style", [(r.styles, r.style_area_ratios) for r in results]),
+        ("under simulated stress", [(r.stress, r.stress_area_ratios) for r in results]),
+    ):
+        if keys := dict.fromkeys(key for ready, _ in columns for key in ready):
+            rows = [[key, *(ready_at_area(ready.get(key), areas.get(key)) for ready, areas in columns)] for key in keys]
             yield Table(f"{label}: ready {title}", ["", *names], rows)
-    rows = [[one.candidate, *(f"{v:.3f}" for v in (r.map50, r.map50_95, r.precision, r.recall))] for one, r in results]
+
+
+def _label_tables(label: Label, scores: _Scores) -> Iterator[Table]:
+    yield _main_table(label, scores)
+    yield from _leader_tables(label, scores)
+    yield from _ocr_tables(label, scores)
+    yield from _breakdowns(label, scores)
+    rows = [[one.candidate, *(f"{v:.3f}" for v in (r.map50, r.map50_95, r.precision, r.recall))] for one, r in scores]
     yield Table(f"{label}: for comparison only", ["candidate", "mAP50", "mAP50-95", "precision", "recall"], rows)
 
 
@@ -143,9 +183,8 @@ def order_tables(what: str, results: Mapping[str, OrderResult], notes: Sequence[
 
 
 def result_tables(results: Sequence[CandidateResult]) -> Iterator[Table]:
-    for label in BUILT_IN:
-        if scored := [(one, one.labels[label]) for one in results if label in one.labels]:
-            yield from _label_tables(label, scored)
+    for label in in_usual_order(label for one in results for label in one.labels):
+        yield from _label_tables(label, [(one, one.labels[label]) for one in results if label in one.labels])
     notes = [
         f"{one.candidate}: contaminated, it trained on {one.pages_trained_on} of these pages."
         for one in results
