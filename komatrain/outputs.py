@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from types import TracebackType
@@ -17,16 +18,22 @@ RECORD = ".komatrain-files"
 """In an output folder: a line for each file that komatrain wrote, with a tab and its digest if it never changes."""
 _STAGING = ".komatrain-new"
 _ANY_CONTENT = ""
+_LASTING = "lasting"
+"""In place of a digest: komatrain wrote the file, but it is the user's now."""
 
 
-def _digest(content: bytes) -> str:
+def digest_of(content: bytes) -> str:
     return xxhash.xxh3_64_hexdigest(content)
+
+
+def _holds(path: Path, digest: str) -> bool:
+    return path.is_file() and digest_of(path.read_bytes()) == digest
 
 
 def recorded_in(folder: PathLike) -> dict[str, str]:
     """The files that komatrain recorded writing in a folder, by their paths inside it, each with its digest."""
     record = Path(folder) / RECORD
-    lines = read_text(record).split("\n") if record.is_file() else []
+    lines = read_text(record).split("\n") if os.path.isfile(record) else []
     return {name: digest for name, _, digest in (line.rstrip("\r").partition("\t") for line in lines) if name}
 
 
@@ -51,7 +58,19 @@ def _input_at_or_under(output: Path, inputs: Iterable[str]) -> str | None:
             return True
         return os.path.islink(path) and os.path.exists(path) and lies_within(os.path.realpath(path))
 
-    return next((path for path in inputs if lies_within(os.path.abspath(path))), None)
+    return next((path for path in inputs if lies_within(os.path.abspath(_without_detours(Path(path))))), None)
+
+
+def _without_detours(path: Path) -> Path:
+    """`new/../book.cbz` doesn't exist until `new` is made, and `link/..` isn't the folder that holds the link."""
+    if ".." not in path.parts:
+        return path
+    after = len(path.parts) - path.parts[::-1].index("..")
+    return Path(os.path.realpath(Path(*path.parts[:after])), *path.parts[after:])
+
+
+def _file_in_the_way(folders: Iterable[Path]) -> Path | None:
+    return next((folder for folder in folders if os.path.lexists(folder) and not folder.is_dir()), None)
 
 
 class Outputs:
@@ -84,14 +103,25 @@ class Outputs:
         if other.resolve().is_relative_to(file.resolve()):
             raise UserError(f"Two outputs would both be written at {file}. Give each its own path.")
 
-    def file(self, path: PathLike) -> Path:
-        """Check a file that the user named. `files.write_file` or `files.replacing` then writes it in one step."""
-        path = Path(path)
+    def _placed(self, path: PathLike) -> Path:
+        path = _without_detours(Path(path))
         self._refuse_over(path, self._inputs)
+        if blocking := _file_in_the_way(path.parents):
+            raise UserError(f"{path} can't be written, because {blocking} is no folder. Choose another path.")
+        return path
+
+    def file(self, path: PathLike, continuing: bool = False) -> Path:
+        """Check a file that the user named. `files.write_file` or `files.replacing` then writes it in one step.
+
+        `continuing`: this same job was allowed to replace it when it began, so it needs no `overwrite`.
+        """
+        path = self._placed(path)
         if path.is_dir():
             raise UserError(f"{path} is a folder. Give the name of a file.")
-        if os.path.lexists(path):
+        if os.path.lexists(path) and not continuing:
             self._refuse_existing(path)
+        for file in self._files:
+            self._refuse_clash(file, path)
         for other in (*self._files, *self._folders):
             self._refuse_clash(path, other)
         self._files.append(path)
@@ -99,9 +129,8 @@ class Outputs:
 
     def folder(self, path: PathLike, continuing: bool = False) -> "OutputFolder":
         """Check a folder that the user named. `continuing`: it holds this same job, so it needs no `overwrite`."""
-        folder = OutputFolder(Path(path))
-        self._refuse_over(folder.root, self._inputs)
-        if folder.root.exists() and not folder.root.is_dir():
+        folder = OutputFolder(self._placed(path))
+        if _file_in_the_way([folder.root]):
             raise UserError(f"{path} is a file. Give the name of a folder.")
         if not continuing and folder.holds_a_result:
             self._refuse_existing(folder.root)
@@ -124,6 +153,7 @@ class OutputFolder:
         self._staging = root / _STAGING
         self._moving_in = self._staging / "moving-in"
         self._new: dict[str, str] = {}
+        self._lasting: set[str] = set()
         self._names: dict[str, str] = {}
         self._taken: set[str] = set()
         self._keeps_staged = False
@@ -140,11 +170,18 @@ class OutputFolder:
         path = self.root / name
         if name not in self.recorded or not path.resolve().is_relative_to(self.root.resolve()):
             return False
-        return path.is_file() and self.recorded[name] in (_ANY_CONTENT, _digest(path.read_bytes()))
+        return path.is_file() and self.recorded[name] in (_ANY_CONTENT, digest_of(path.read_bytes()))
+
+    def _is_theirs(self, name: str) -> bool:
+        return os.path.lexists(self.root / name) and not self._is_ours(name)
 
     def require_free(self, names: Iterable[str]) -> None:
         """Refuse, whatever `overwrite` says, if one of these names is taken by a file of the user's."""
-        theirs = [name for name in names if os.path.lexists(self.root / name) and not self._is_ours(name)]
+        theirs = [
+            name
+            for name in names
+            if self._is_theirs(name) or _file_in_the_way(self.root / folder for folder in Path(name).parents)
+        ]
         if theirs:
             raise UserError(
                 f"{self.root} holds {first_few(theirs)}, which komatrain didn't write, or which changed since. "
@@ -181,30 +218,41 @@ class OutputFolder:
                 return
             folder.rmdir()
 
-    def _staged(self) -> Iterator[Path]:
-        return (path for path in (self._staging / "files").rglob("*") if path.is_file())
-
     def keep_staged(self, earlier: bool) -> None:
-        """Let staged files outlive an interruption. `earlier`: take up those that the last attempt left."""
+        """Let staged files outlive an interruption. `earlier`: the last attempt's are kept too, for `take_up`."""
         self._keeps_staged = True
         if not earlier:
-            shutil.rmtree(self._staging, ignore_errors=True)
-        for path in self._staged():
-            self._new[path.relative_to(self._staging / "files").as_posix()] = _digest(path.read_bytes())
+            shutil.rmtree(self._staging / "files", ignore_errors=True)
+
+    def take_up(self, files: Mapping[str, str]) -> bool:
+        """Count an interrupted attempt's files as written, if all are still whole: staged, or moved in already."""
+        for name, digest in files.items():
+            staged = self.staged_path(name)
+            if not _holds(staged if staged.exists() else self.root / name, digest):
+                return False
+        self._new |= files
+        return True
 
     def staged_path(self, name: str) -> Path:
         """Where a written file can be read until the block ends."""
         return self._staging / "files" / name
 
+    def can_hold(self, name: str, content: bytes) -> bool:
+        """Whether the name is free, or ours, or that of a file with just this content."""
+        if _file_in_the_way(self.root / folder for folder in Path(name).parents):
+            return False
+        return not self._is_theirs(name) or _holds(self.root / name, digest_of(content))
+
     def write(self, name: str, content: str | bytes, lasting: bool = False) -> Path:
         """Stage a file, and return the path that it will have.
 
-        A `lasting` file is one that users go on to build on. It is left out of the record, so nothing removes it.
+        A `lasting` file is one that users go on to build on. Nothing ever replaces or removes it.
         """
         if any(character in name for character in "\t\r\n") or ".." in Path(name).parts or os.path.isabs(name):
             raise UserError(f"{name!r} can't be the name of a file in {self.root}. Rename its source.")
-        data, path = content.encode() if isinstance(content, str) else content, self.root / name
-        if not (path.is_file() and path.read_bytes() == data):
+        data = content.encode() if isinstance(content, str) else content
+        path = self.root / name
+        if not self.can_hold(name, data):
             self.require_free([name])
         staged = self.staged_path(name)
         staged.parent.mkdir(parents=True, exist_ok=True)
@@ -213,13 +261,14 @@ class OutputFolder:
         except OSError as error:
             error.filename = str(path)
             raise
-        self._new[name] = _ANY_CONTENT if lasting else _digest(data)
+        self._new[name] = digest_of(data)
+        if lasting:
+            self._lasting.add(name)
         return path
 
     def keep(self, names: Iterable[str]) -> None:
         """Hand recorded files over to the user, so that nothing removes them."""
-        kept = set(names)
-        self.recorded = {name: digest for name, digest in self.recorded.items() if name not in kept}
+        self.recorded |= {name: _LASTING for name in names if name in self.recorded}
 
     def __enter__(self) -> "OutputFolder":
         if not self._keeps_staged:
@@ -227,33 +276,41 @@ class OutputFolder:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None) -> None:
-        if kind is None:
-            self._move_in()
-        elif not self._keeps_staged and not self._moving_in.exists():
-            shutil.rmtree(self._staging, ignore_errors=True)
-            if not self._existed and self.root.is_dir() and not any(self.root.iterdir()):
-                self.root.rmdir()
+        try:
+            if kind is None:
+                self._move_in()
+        finally:
+            if not self._keeps_staged and not self._moving_in.exists():
+                shutil.rmtree(self._staging, ignore_errors=True)
+                if not self._existed and self.root.is_dir() and not any(self.root.iterdir()):
+                    self.root.rmdir()
 
     def _move_in(self) -> None:
         """A kill in the middle leaves a record that covers the old files and the new, so the job can run again."""
         if not self._new and not self.recorded:
             shutil.rmtree(self._staging, ignore_errors=True)
             return
+        # A file of the user's that is just what would be written stays theirs.
+        theirs = [name for name in self._new if self._is_theirs(name)]
+        self.require_free(name for name in theirs if not _holds(self.root / name, self._new[name]))
+        new = {name: self._new[name] for name in self._new.keys() - theirs}
+        lasting = {name for name, digest in self.recorded.items() if digest == _LASTING and name not in new}
+        stale = self.recorded.keys() - new.keys() - lasting
+        handed_over = dict.fromkeys(sorted(lasting | (self._lasting & new.keys())), _LASTING)
         write_file(self._moving_in, b"")
-        own = {name: digest for name, digest in self._new.items() if digest}
-        stale = self.recorded.keys() - self._new.keys()
-        self._record(self.recorded | dict.fromkeys(own, _ANY_CONTENT))
-        for name in self._new:
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(self.staged_path(name), self.root / name)
+        self._record(self.recorded | dict.fromkeys(new, _ANY_CONTENT) | handed_over)
+        for name in new:
+            if self.staged_path(name).exists():
+                (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(self.staged_path(name), self.root / name)
         self.remove(stale)
-        self._record(own)
+        self._record(dict(sorted(new.items())) | handed_over)
         shutil.rmtree(self._staging)
 
     def name_for(self, book: str) -> str:
         """A file name for a book that is legal everywhere, and that no other book here has."""
         if book not in self._names:
-            name = str(sanitize_filename(book, "_", max_len=120)).lstrip(".") or "book"
+            name = str(sanitize_filename(unicodedata.normalize("NFC", book), "_", max_len=120)).lstrip(". ") or "book"
             while name.casefold() in self._taken:
                 name += "_"
             self._names[book] = name
