@@ -14,13 +14,16 @@ from PIL import Image
 
 from komatrain.datasets.generated.drawing import draw_page
 from komatrain.datasets.generated.look import Look
+from komatrain.datasets.page_scale import InputRules
 from komatrain.pages import Page, Region
+from komatrain.runs.folder import RunFolder
 
 ROOT = Path(__file__).parent.parent
 PUBLIC = Path(os.environ.get("KOMATRAIN_PUBLIC_DATA", ROOT.parent / "shared" / "data"))
 needs_public_data = pytest.mark.skipif(
     not PUBLIC.is_dir(), reason="the public data isn't here: set KOMATRAIN_PUBLIC_DATA"
 )
+RULES = InputRules(stride=32, pad_value=114)
 KOMATRAIN = [sys.executable, "-m", "komatrain"]
 TINY = [
     "model.weights=yolo11n.yaml",
@@ -86,9 +89,9 @@ def python(code, *arguments, **options):
 
 
 def tensors(run):
-    from komatrain.models.yolo.weights import read_weights
+    from komatrain.models.weights import read_weights
 
-    return read_weights(Path(run) / "best.pt").model.state_dict()
+    return read_weights(RunFolder(run).best).model.state_dict()
 
 
 def wait_for(condition, seconds=240):

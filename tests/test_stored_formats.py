@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.errors import UserError
+from komatrain.models.family import Weights
 from komatrain.models.loading import load_detector
-from komatrain.models.yolo.weights import as_stored, read_weights, write_weights
+from komatrain.models.weights import as_stored, read_weights, write_weights
 from komatrain.runs.folder import RunFolder
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.train import train
@@ -42,9 +43,9 @@ def test_the_runs_open_score_and_resume(v1):
 @pytest.mark.parametrize("file", ["corpus/corpus.json", "panel/run.json", "panel/best.pt"])
 def test_a_newer_version_is_refused_as_newer(v1, file):
     if file.endswith(".json"):
-        put(v1 / file, {"format_version": 2, "all else": "has changed"})
+        put(v1 / file, {"format_version": 99, "all else": "has changed"})
     else:
         weights = read_weights(v1 / file)
-        write_weights(v1 / file, as_stored(weights.model), replace(weights.info, format_version=2))
-    with pytest.raises(UserError, match=r"format version 2.*Upgrade komatrain"):
+        write_weights(v1 / file, Weights(as_stored(weights.model), replace(weights.info, format_version=99)))
+    with pytest.raises(UserError, match=r"format version 99.*Upgrade komatrain"):
         evaluate("panel", "corpus")

@@ -12,17 +12,19 @@ def describe(row: Row) -> str:
     styles = [
         f"{key.removeprefix('val/ready/')} {value:.1%}" for key, value in row.items() if key.startswith("val/ready/")
     ]
+    area = f" of {row['val/area_ratio']:.1f} times its area" if row.get("val/area_ratio") else ""
     return (
         f"ready {row['val/ready']:.1%}{' (' + ', '.join(styles) + ')' if styles else ''}, "
         f"ceiling {row['val/ceiling']:.1%}, "
-        f"{row['val/crops_per_region']:.2f} crops per region, "
+        f"{row['val/crops_per_region']:.2f} crops per region{area}, "
         f"at conf {row['val/confidence']:g}, {row['val/policy']}:{row['val/cap']:g}"
     )
 
 
 class ShowProgress(pl.Callback):
     def __init__(self, state: RunState) -> None:
-        self.state, self.bar = state, progress_bar()
+        self.state = state
+        self.bar = progress_bar()
         self.task = self.bar.add_task("training", total=1.0)
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:

@@ -1,7 +1,7 @@
-"""After each epoch: search the operating point on the averaged weights, log ready, and keep the best as `best.pt`."""
+"""After each epoch: search the operating point on the averaged weights, log ready, and keep the best weights."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -13,17 +13,17 @@ from komatrain.callbacks.averaging import Averaging
 from komatrain.callbacks.state import Row, RunState
 from komatrain.console import track
 from komatrain.datasets.training.cache import PageCache
-from komatrain.errors import UserError
+from komatrain.errors import UserError, counted
 from komatrain.evaluation.mean_ap import mean_ap
-from komatrain.evaluation.operating_point import OperatingPoint, judge_at, search, untuned
+from komatrain.evaluation.operating_point import FEWEST_REGIONS, OperatingPoint, judge_at, search, untuned
 from komatrain.evaluation.ready import Truth
 from komatrain.inference.detection import Found, detect
 from komatrain.labels import Label
+from komatrain.models.family import Weights
 from komatrain.models.hardware import inference_hardware
 from komatrain.models.info import DetectorInfo
 from komatrain.models.runtimes.pytorch import TorchNetwork
-from komatrain.models.yolo.upstream import DetectionModel
-from komatrain.models.yolo.weights import as_stored, read_weights, write_weights
+from komatrain.models.weights import as_stored, read_weights, write_weights
 from komatrain.pages import Page
 from komatrain.runs.folder import RunFolder
 
@@ -38,17 +38,33 @@ class ReadySelection(pl.Callback):
         pages: Sequence[Page],
         cache: PageCache,
         score_start: bool,
+        starting_points: Mapping[Label, OperatingPoint],
     ) -> None:
-        self.run, self.state, self.averaging, self.info = run, state, averaging, info
-        self.pages, self.cache, self.score_start = pages, cache, score_start
+        self.run = run
+        self.state = state
+        self.averaging = averaging
+        self.info = info
+        self.pages = pages
+        self.cache = cache
+        self.score_start = score_start
         self.known = {label: [n for n, page in enumerate(pages) if label in page.annotated] for label in info.labels}
         self.truths = {label: Truth([pages[n] for n in known], info.spec(label)) for label, known in self.known.items()}
+        self.kept_points = {
+            label: starting_points.get(label) or untuned(truth.spec)
+            for label, truth in self.truths.items()
+            if len(truth) < FEWEST_REGIONS
+        }
+        state.caveats += [
+            f"{label} has {counted(len(self.truths[label]), 'validation region')}, and it takes {FEWEST_REGIONS} to "
+            f"choose an operating point, so it keeps its starting one: {point}."
+            for label, point in self.kept_points.items()
+        ]
         self.points: dict[Label, OperatingPoint] = {}
         self.found: list[Found] = []
         self._on_disk = (-1.0, 0.0)
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        # A killed attempt may have saved a better best.pt than its checkpoint knows of.
+        # A killed attempt may have saved better weights than its checkpoint knows of.
         if trainer.is_global_zero and self.run.best.exists():
             with suppress(UserError):
                 stored = read_weights(self.run.best).info
@@ -62,13 +78,14 @@ class ReadySelection(pl.Callback):
         self._score(trainer, pl_module)
         best = state.best
         stale = bool(best and best["val/ready"] > 0 and 0 < state.config.patience <= state.epochs - best["epoch"])
-        state.done = trainer.strategy.broadcast(state.progress >= 1 or stale or self.run.stop_request.exists())
-        trainer.should_stop = state.done
+        if trainer.strategy.broadcast(state.progress >= 1 or stale or self.run.stop_request.exists()):
+            trainer.should_stop = True
 
-    def _detect(self, trainer: pl.Trainer, model: DetectionModel, device: str) -> list[Found]:
+    def _detect(self, trainer: pl.Trainer, model: torch.nn.Module, device: str) -> list[Found]:
         """Each rank takes every n-th page, so that each is scored once however they divide."""
-        network = TorchNetwork(model, self.info, inference_hardware(device))
-        threads, ranks = torch.get_num_threads(), trainer.world_size
+        network = TorchNetwork(Weights(model, self.info), inference_hardware(device))
+        threads = torch.get_num_threads()
+        ranks = trainer.world_size
         pages = self.pages[trainer.global_rank :: ranks]
         found = detect(network, pages, self.cache.pixels)
         own = list(track(found, "validating", len(pages)) if trainer.is_global_zero else found)
@@ -80,7 +97,8 @@ class ReadySelection(pl.Callback):
         return [shares[n % ranks][n // ranks] for n in range(len(self.pages))]
 
     def _score(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        state, started = self.state, time.monotonic()
+        state = self.state
+        started = time.monotonic()
         model = as_stored(self.averaging.model(trainer))
         self.found = self._detect(trainer, model, module.device.type)
         row: Row = {"epoch": state.epochs, "updates": state.updates, "seconds": 0.0}
@@ -92,18 +110,17 @@ class ReadySelection(pl.Callback):
         )
         row["seconds"] = round(state.seconds, 1)
         state.history.append(row)
-        trainer.callback_metrics["val/ready"] = torch.tensor(row["val/ready"])
         result = (row["val/ready"], row["val/mean_share"])
         if trainer.is_global_zero and result > self._on_disk:
             info = replace(self.info, points=self.points, epoch=state.epochs, ready=result[0], mean_share=result[1])
-            write_weights(self.run.best, model, info)
+            write_weights(self.run.best, Weights(model, info))
             self._on_disk = result
 
     def measure(self, found: Sequence[Found]) -> Row:
         by_label = {label: [found[n][label] for n in known] for label, known in self.known.items()}
         least = self.state.config.least_confidence, self.state.config.least_cap
         self.points = {
-            label: search(truth, by_label[label], *least) if len(truth) else untuned(truth.spec)
+            label: self.kept_points.get(label) or search(truth, by_label[label], *least)
             for label, truth in self.truths.items()
         }
         main = self.info.labels[0]

@@ -22,6 +22,8 @@ class RunState:
     history: list[Row] = field(default_factory=list)
     """The rows of results.csv."""
     losses: list[float] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+    """What the run must say of its result."""
     update_was_finite: bool = True
     done: bool = False
 
@@ -53,9 +55,8 @@ class RunState:
         return max(self.history, key=lambda row: (row["val/ready"], row["val/mean_share"]), default=None)
 
     def saved(self) -> Row:
-        return {
-            name: getattr(self, name) for name in ("epochs", "updates", "seconds", "scoring_seconds", "history", "done")
-        }
+        names = ("epochs", "updates", "seconds", "scoring_seconds", "history", "caveats", "done")
+        return {name: getattr(self, name) for name in names}
 
     def restore(self, saved: Row) -> None:
         vars(self).update(saved)

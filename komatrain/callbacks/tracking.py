@@ -17,7 +17,8 @@ from komatrain.inference.overlay import draw_regions
 
 class WandbTracking(pl.Callback):
     def __init__(self, config: DetectorConfig, selection: ReadySelection) -> None:
-        self.config, self.selection = config, selection
+        self.config = config
+        self.selection = selection
         self.session: Any = None
 
     @contextmanager

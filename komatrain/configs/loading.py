@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 import yaml
 from omegaconf import OmegaConf
@@ -15,12 +15,14 @@ from komatrain.configs.schema import DetectorConfig, RankerConfig
 from komatrain.configs.yaml_text import parse_yaml
 from komatrain.errors import UserError, nearest, require_choice
 from komatrain.files import PathLike, read_text
+from komatrain.labels import BUILT_IN, require_label_name
 
 RECIPES = Path(__file__).parent / "recipes"
 T = TypeVar("T")
 Settings = dict[str, Any]
 """Values by dotted key."""
-_RIVALS = {"train.minutes": "train.epochs", "train.lr": "train.finetune_lr"}
+_RIVALS = {"train.minutes": "train.epochs", "train.lr": "train.finetune_lr", "task": "labels"}
+_TASK_LABELS = {"text": ["text", "sfx"], "panel": ["panel"]}
 _PATHS = ("data", "out", "model.weights")
 
 
@@ -61,7 +63,8 @@ def parse_overrides(overrides: Sequence[str]) -> Settings:
 def layered(base: Settings, over: Settings) -> Settings:
     """A setting clears the one below it that would otherwise overrule it."""
     cleared = {rival: None for name, rival in _RIVALS.items() if over.get(name) is not None}
-    return base | cleared | over
+    kept = {name: value for name, value in (base | cleared).items() if name != "labels" or value}
+    return kept | over
 
 
 def recipe_settings(recipe: PathLike, seen: tuple[Path, ...] = ()) -> Settings:
@@ -77,6 +80,25 @@ def recipe_settings(recipe: PathLike, seen: tuple[Path, ...] = ()) -> Settings:
     return layered(recipe_settings(str(base), (*seen, path.resolve())), own) if base else own
 
 
+def _as_list(name: str, value: Any) -> list[Any]:
+    """On the command line a list is YAML, and its brackets may be left out."""
+    if isinstance(value, str):
+        listed = value if value.lstrip().startswith("[") else f"[{value}]"
+        value = parse_yaml(f"value: {listed}", name)["value"]
+    if value is not None and not isinstance(value, list):
+        raise UserError(f"{name} can't be {value!r}: it takes a list.")
+    return value or []
+
+
+def _uninterpolated(value: Any) -> Any:
+    """OmegaConf would take a user's `${` for a reference."""
+    if isinstance(value, dict):
+        return {name: _uninterpolated(own) for name, own in value.items()}
+    if isinstance(value, list):
+        return [_uninterpolated(own) for own in value]
+    return value.replace("${", "\\${") if isinstance(value, str) else value
+
+
 def build(schema: type[T], settings: Settings) -> T:
     known = dict(keys_of(schema))
     config = OmegaConf.structured(schema)
@@ -85,8 +107,10 @@ def build(schema: type[T], settings: Settings) -> T:
             same_leaf = [key for key in known if key.endswith("." + name.rpartition(".")[2])]
             hint = f"Did you mean {same_leaf[0]}?" if same_leaf else nearest(name, known)
             raise UserError(f"There is no setting {name}. {hint}")
+        if get_origin(known[name].type) is list:
+            value = _as_list(name, value)
         try:
-            OmegaConf.update(config, name, value.replace("${", "\\${") if isinstance(value, str) else value)
+            OmegaConf.update(config, name, _uninterpolated(value), merge=False)
             _check(name, OmegaConf.select(config, name, throw_on_missing=True), known[name].metadata)
         except OmegaConfBaseException:
             kind = getattr(known[name].type, "__name__", known[name].type)
@@ -106,6 +130,16 @@ def _check(name: str, value: Any, rules: Mapping[str, Any]) -> None:
         raise UserError(f"{name} can't be {value}: it must be {limits}.")
 
 
+def _check_labels(config: DetectorConfig) -> None:
+    for label in config.labels:
+        require_label_name(label)
+        if config.labels.count(label) > 1:
+            raise UserError(f"labels has {label} twice. Name each once.")
+    for name, value in dataclasses.asdict(config.ready).items():
+        if value is not None and name != "area_budget" and set(config.labels) <= BUILT_IN.keys():
+            raise UserError(f"ready.{name} is for your own labels. Those of {', '.join(config.labels)} are fixed.")
+
+
 def config_from(settings: Settings) -> DetectorConfig | RankerConfig:
     if "task" not in settings:
         raise UserError("The recipe needs `base: text`, `base: panel` or `base: order`, or a `task` of its own.")
@@ -115,6 +149,8 @@ def config_from(settings: Settings) -> DetectorConfig | RankerConfig:
     if settings["task"] == "order":
         return build(RankerConfig, settings)
     config = build(DetectorConfig, settings)
+    config.labels = config.labels or list(_TASK_LABELS[config.task])
+    _check_labels(config)
     for name, side in (("model.size", config.model.size), ("train.window", config.train.window)):
         if side and side % 32:
             raise UserError(f"{name} can't be {side}: it must be a multiple of 32, such as {round(side / 32) * 32}.")

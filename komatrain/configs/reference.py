@@ -1,6 +1,7 @@
 """docs/config.md, from the schemas: `python -m komatrain.configs.reference > docs/config.md`."""
 
 from collections.abc import Iterator
+from dataclasses import MISSING
 from typing import Any
 
 from komatrain.configs.loading import keys_of, load_config, settings_of
@@ -15,7 +16,9 @@ Give any of these as `KEY=VALUE`, or in a recipe. `null` unsets a key. "Default"
 
 
 def _shown(value: Any) -> str:
-    return "" if value in (None, "") else f"`{str(value).lower() if isinstance(value, bool) else value}`"
+    if value and isinstance(value, list):
+        return f"`[{', '.join(value)}]`"
+    return "" if value in (None, "", MISSING, []) else f"`{str(value).lower() if isinstance(value, bool) else value}`"
 
 
 def _section(title: str, schema: type, recipes: tuple[str, ...] = ()) -> Iterator[str]:

@@ -12,17 +12,21 @@ def share(default: float, text: str) -> Any:
     return key(default, text, low=0, high=1)
 
 
+def listing(text: str) -> Any:
+    return field(default_factory=list, metadata={"help": text, "low": None, "high": None, "choices": None})
+
+
 @dataclass
 class ModelConfig:
     weights: str = key(
         "yolo11n.pt",
-        "Where training starts: a `.pt` file, a run folder, a shipped model (`text`, `panel`), the name of "
-        "Ultralytics' pretrained weights, or an architecture such as `yolo11n.yaml` for no pretraining.",
+        "Where training starts, which also chooses the family: a weights file, a run folder, a shipped model, the name "
+        "of pretrained weights, or an architecture such as `lite` or `yolo11n.yaml` for no pretraining.",
     )
     size: int = key(640, "A page's long side in pixels, as the network sees it. A multiple of 32.", low=64, high=4096)
     first_reach: float | None = key(
         None,
-        "Without pretraining: how many strides a box first reaches from its anchor. Stock's 7.5 if unset.",
+        "YOLO without pretraining: how many strides a box first reaches from its anchor. Stock's 7.5 if unset.",
         low=0.5,
         high=7,
     )
@@ -46,7 +50,7 @@ class TrainConfig:
     replay: bool = key(True, "When `model.weights` is a run, mix in its corpus, so that its styles aren't forgotten.")
     optimizer: str = key(
         "AdamW",
-        "Muon takes five times the learning rate that is set. `auto` is Ultralytics' own rule.",
+        "Muon takes five times the learning rate that is set. MuSGD and `auto` are Ultralytics', for YOLO.",
         choices=("AdamW", "Muon", "SGD", "MuSGD", "auto"),
     )
     lr: float = key(0.002, "The peak learning rate. `auto` ignores it.", low=0)
@@ -92,6 +96,17 @@ class AugmentConfig:
 
 
 @dataclass
+class ReadyConfig:
+    area_budget: float | None = key(
+        None, "The most area that the median ready crop may have, over its region's. By default the label's.", low=1
+    )
+    cover: float | None = key(None, "For your own labels: the share that a whole crop holds.", low=0.1, high=1)
+    foreign: float | None = key(None, "For your own labels: the most of another that a clean one holds.", low=0, high=1)
+    crop_budget: float | None = key(None, "For your own labels: the most crops per region.", low=1)
+    overlap_by_design: bool | None = key(None, "For your own labels: area inside a region's own box isn't foreign.")
+
+
+@dataclass
 class TrainerConfig:
     accelerator: str = key("auto", "`auto` is CUDA if present, else the CPU.", choices=("auto", "cpu", "cuda", "mps"))
     devices: int = key(1, "Processes per node: one per GPU, or a share of the cores each.", low=1)
@@ -99,6 +114,8 @@ class TrainerConfig:
     precision: str = key("auto", "`auto` is what this hardware is fast at.", choices=("auto", "fp32", "bf16", "fp16"))
     device_batch: int | None = key(None, "The most samples on one device at once. Lower it to save memory.", low=1)
     workers: int | None = key(None, "Loader processes per device. By default none on a CPU, up to 12 on a GPU.", low=0)
+    callbacks: list[Any] = listing("Lightning callbacks to add, each a `class_path` with its `init_args`.")
+    loggers: list[Any] = listing("Lightning loggers, given the same way. Each row of `results.csv` reaches them.")
 
     @property
     def ranks(self) -> int:
@@ -133,9 +150,11 @@ class RunConfig:
 
 @dataclass
 class DetectorConfig(RunConfig):
+    labels: list[str] = listing("What the detector finds. The first is its main label. By default the task's.")
     model: ModelConfig = field(default_factory=ModelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     augment: AugmentConfig = field(default_factory=AugmentConfig)
+    ready: ReadyConfig = field(default_factory=ReadyConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     cache: CacheConfig = field(default_factory=CacheConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
@@ -153,7 +172,7 @@ class OrderConfig:
     generated_pages: int = key(0, "Generated layouts that join the training pages.", low=0)
     jitter: float = key(0.0, "Also train on boxes moved by up to this share of the page.", low=0, high=0.1)
     folds: int | None = key(None, "Grouped k-fold in place of one fold per book; advised past 50 books.", low=2)
-    baseline: bool | None = key(None, "Score `order-inkwell` on the same folds. By default up to 1,000 pages.")
+    baseline: bool | None = key(False, "Also score `order-inkwell` on the same folds, which takes far longer.")
 
 
 @dataclass

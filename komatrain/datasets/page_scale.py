@@ -1,17 +1,18 @@
 """How large the network sees a page. Training and prediction both ask here, so they agree."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from komatrain.datasets.io.images import load_page
 from komatrain.geometry import Array
+from komatrain.labels import Label
 from komatrain.pages import Page
 
-STRIDE = 32
 PAGE_ASPECT = math.sqrt(2)
 STRIP_ASPECT = 2.0
 """Past this ratio of long side to short, an image is a strip."""
 LANDSCAPE = 1.15
-PAD_GREY = 114
 
 
 def is_strip(width: int, height: int) -> bool:
@@ -30,6 +31,19 @@ def working_pixels(page: Page, size: int) -> Array:
     return load_page(page, working_scale(*page.size, size))
 
 
-def padded(side: float) -> int:
-    """The next size that the network accepts. A few pixels over are squeezed in, to save a whole stride."""
-    return max(STRIDE, math.ceil(side / STRIDE - 0.125) * STRIDE)
+@dataclass(frozen=True)
+class InputRules:
+    """What a family's networks ask of a picture."""
+
+    stride: int
+    """Its sides are multiples of this."""
+    pad_value: int
+    longest_box: int | None = None
+
+    def padded(self, side: float) -> int:
+        """The next size that the network accepts. A few pixels over are squeezed in, to save a whole stride."""
+        return max(self.stride, math.ceil(side / self.stride - 0.125) * self.stride)
+
+    def shrinkage(self, labels: Sequence[Label], width: float, height: float) -> float:
+        """A panel may fill the picture, so a detector of panels is shown none larger than its longest box."""
+        return min(1.0, self.longest_box / max(width, height)) if self.longest_box and "panel" in labels else 1.0

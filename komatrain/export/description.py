@@ -2,14 +2,16 @@
 
 import msgspec
 
-from komatrain.datasets.page_scale import LANDSCAPE, PAD_GREY, STRIP_ASPECT
+from komatrain.datasets.page_scale import LANDSCAPE, STRIP_ASPECT
 from komatrain.inference.detection import MOST_BOXES, MOST_CANDIDATES
 from komatrain.models.info import DetectorInfo
+from komatrain.models.registry import family_named
 
 
-def describe_export(info: DetectorInfo, size: tuple[int, int], boxes_in_fractions: bool) -> dict[str, object]:
+def describe_export(
+    info: DetectorInfo, size: tuple[int, int], candidates: int, boxes_in_fractions: bool
+) -> dict[str, object]:
     width, height = size
-    candidates = sum((width // stride) * (height // stride) for stride in (8, 16, 32))
     units = "fractions of the input" if boxes_in_fractions else "input pixels"
     return {
         "input": {
@@ -33,7 +35,7 @@ def describe_export(info: DetectorInfo, size: tuple[int, int], boxes_in_fraction
         },
         "labels": info.classes,
         "page_size": info.size,
-        "pad_value": PAD_GREY,
+        "pad_value": family_named(info.family).input_rules.pad_value,
         "nms_iou": info.iou,
         "operating_points": msgspec.to_builtins(info.points),
         "steps": [

@@ -1,4 +1,4 @@
-"""The process that converts a detector to TFLite. `exporting` starts it."""
+"""The process that converts a detector to TFLite. `writers` starts it."""
 
 import sys
 from pathlib import Path
@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from komatrain.models.registry import family_named
 from komatrain.models.runtimes.onnx import as_planes
-from komatrain.models.runtimes.pytorch import Decoded
-from komatrain.models.yolo.weights import read_weights
+from komatrain.models.weights import read_weights
 
 
 class _InFractions(torch.nn.Module):
-    def __init__(self, decoded: Decoded, classes: int, width: int, height: int) -> None:
+    def __init__(self, decoded: torch.nn.Module, classes: int, width: int, height: int) -> None:
         super().__init__()
         self.decoded = decoded
         self.scale = torch.nn.Buffer(1 / torch.tensor([width, height, width, height, *[1.0] * classes])[:, None])
@@ -25,8 +25,10 @@ class _InFractions(torch.nn.Module):
 def convert(source: str, out: str, samples: str, precision: str) -> None:
     import litert_torch
 
-    weights, tiles = read_weights(Path(source)), np.load(samples)
-    module = _InFractions(Decoded(weights.model), len(weights.info.classes), tiles.shape[2], tiles.shape[1]).eval()
+    weights = read_weights(Path(source))
+    tiles = np.load(samples)
+    decoder = family_named(weights.info.family).decoder(weights.model)
+    module = _InFractions(decoder, len(weights.info.classes), tiles.shape[2], tiles.shape[1]).eval()
     litert_torch.convert(module, (torch.from_numpy(as_planes(tiles[:1])),)).export(out)
     if precision == "int8":
         from ai_edge_quantizer import qtyping, quantizer

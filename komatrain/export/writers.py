@@ -1,4 +1,4 @@
-"""A detector as an ONNX or TFLite file that both Ultralytics and komatrain can load."""
+"""A detector as an ONNX or TFLite file, with its metadata."""
 
 import json
 import logging
@@ -18,28 +18,21 @@ import torch
 
 from komatrain.errors import UserError
 from komatrain.geometry import Array
+from komatrain.models.family import Weights
 from komatrain.models.info import METADATA_KEY
+from komatrain.models.registry import family_named
 from komatrain.models.runtimes.onnx import as_planes
-from komatrain.models.runtimes.pytorch import Decoded
 from komatrain.models.runtimes.tflite import METADATA_FILE, require_extra
-from komatrain.models.yolo.upstream import STAMP
-from komatrain.models.yolo.weights import read_weights
+from komatrain.models.weights import read_weights
 
 OPSET = 17
 
 
-def _metadata(source: Path, size: tuple[int, int], description: object) -> dict[str, Any]:
-    weights = read_weights(source)
+def _metadata(weights: Weights, size: tuple[int, int], description: object) -> dict[str, Any]:
     return {
         "author": "komatrain",
-        **STAMP,
-        "task": "detect",
-        "stride": 32,
-        "batch": 1,
-        "channels": 3,
+        **family_named(weights.info.family).export_metadata(weights, size),
         "imgsz": [size[1], size[0]],
-        "names": weights.model.names,
-        "end2end": False,
         METADATA_KEY: msgspec.json.encode(weights.info).decode(),
         "description": json.dumps(description),
     }
@@ -60,7 +53,10 @@ def export_onnx(
     from onnxruntime import quantization
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
-    module, blank = Decoded(read_weights(source).model), torch.zeros(1, 3, size[1], size[0])
+    weights = read_weights(source)
+    family = family_named(weights.info.family)
+    module = family.decoder(weights.model)
+    blank = torch.zeros(1, 3, size[1], size[0])
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         plain, small = Path(folder) / "fp32.onnx", Path(folder) / "int8.onnx"
         # The tracing exporter writes opset 17 itself; the newer one has to convert down to it.
@@ -74,7 +70,7 @@ def export_onnx(
             model = convert_float_to_float16(model, keep_io_types=True, node_block_list=decoding)
         if precision == "int8":
             # Quantising everything makes every score 0. The head's last convolutions set the boxes' precision.
-            last = [node.name for node in model.graph.node if re.search(r"cv[23]\.\d\.2/Conv$", node.name)]
+            last = [node.name for node in model.graph.node if re.search(family.output_layers, node.name)]
             logging.disable(logging.WARNING)
             try:
                 quantization.quantize_static(
@@ -89,7 +85,9 @@ def export_onnx(
             finally:
                 logging.disable(logging.NOTSET)
             model = onnx.load(small)
-    onnx.helper.set_model_props(model, {key: str(value) for key, value in _metadata(source, size, description).items()})
+    onnx.helper.set_model_props(
+        model, {key: str(value) for key, value in _metadata(weights, size, description).items()}
+    )
     out.write_bytes(model.SerializeToString())
 
 
@@ -114,4 +112,4 @@ def export_tflite(
     if result.returncode:
         raise UserError(f"The TFLite converter failed: {result.stderr.strip()[-600:]}")
     with zipfile.ZipFile(out, "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(METADATA_FILE, json.dumps(_metadata(source, size, description)))
+        archive.writestr(METADATA_FILE, json.dumps(_metadata(read_weights(source), size, description)))

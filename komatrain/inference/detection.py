@@ -7,13 +7,14 @@ import cv2
 import numpy as np
 
 from komatrain.datasets.io.images import as_rgb, is_blank, resized
-from komatrain.datasets.page_scale import PAD_GREY, padded, working_pixels
+from komatrain.datasets.page_scale import working_pixels
 from komatrain.datasets.spreads import has_gutter
 from komatrain.evaluation.operating_point import CONFIDENCES, OperatingPoint, Scored
 from komatrain.geometry import Array, as_box, short_side
 from komatrain.inference.tiling import Tile, stitch, tiles_for
 from komatrain.labels import Label
-from komatrain.models.info import LONGEST_BOX, Network
+from komatrain.models.info import DetectorInfo, Network
+from komatrain.models.registry import family_named
 from komatrain.pages import Page, Region
 from komatrain.parallel import threaded_map
 
@@ -31,25 +32,22 @@ def suppress_overlaps(found: Scored, iou: float, most: int | None = None) -> Sco
     return Scored(found.boxes[kept], found.scores[kept])
 
 
-def network_input(network: Network, pixels: Array) -> tuple[Array, Array]:
-    limit = (LONGEST_BOX, LONGEST_BOX) if "panel" in network.info.labels else pixels.shape[1::-1]
-    return fitted_input(pixels, network.fixed_input or limit, network.fixed_input)
-
-
-def fitted_input(pixels: Array, limit: Sequence[int], size: tuple[int, int] | None) -> tuple[Array, Array]:
-    """A tile at the top left of a grey canvas, shrunk to `limit`, and the factors from canvas back to tile."""
+def fitted_input(info: DetectorInfo, pixels: Array, size: tuple[int, int] | None) -> tuple[Array, Array]:
+    """A tile at the top left of a grey canvas, of `size` if it is given, and the factors from canvas back to tile."""
+    rules = family_named(info.family).input_rules
     height, width = pixels.shape[:2]
-    shrink = min(1.0, limit[0] / width, limit[1] / height)
-    size = size or (padded(width * shrink), padded(height * shrink))
+    shrink = min(1.0, size[0] / width, size[1] / height) if size else rules.shrinkage(info.labels, width, height)
+    size = size or (rules.padded(width * shrink), rules.padded(height * shrink))
     fitted = [min(side, max(1, round(own * shrink))) for side, own in zip(size, (width, height), strict=True)]
-    canvas = np.full((size[1], size[0], 3), PAD_GREY, dtype=np.uint8)
+    canvas = np.full((size[1], size[0], 3), rules.pad_value, dtype=np.uint8)
     canvas[: fitted[1], : fitted[0]] = as_rgb(resized(pixels, *fitted))
     return canvas, np.tile(np.divide((width, height), fitted), 2)
 
 
 def _decode(network: Network, output: Array, factors: Array, tile: Tile, floor: float) -> Found:
     """Each candidate counts for its best trained class."""
-    info, found = network.info, {}
+    info = network.info
+    found = {}
     by_label = np.stack([output[4:][[own == label for own in info.classes]].max(axis=0) for label in info.labels])
     best = by_label.argmax(axis=0)
     for number, label in enumerate(info.labels):
@@ -72,35 +70,35 @@ def in_image_pixels(found: Scored, page: Page, pixels: Array) -> Scored:
     return Scored(boxes.round(2), found.scores.round(4))
 
 
-def detect_pixels(network: Network, sheets: Sequence[tuple[Page, Array]], floor: float = CONFIDENCES[0]) -> list[Found]:
+def detect_pixels(network: Network, scaled: Sequence[tuple[Page, Array]], floor: float = CONFIDENCES[0]) -> list[Found]:
     """Boxes down to a confidence of `floor`, in image pixels, from pages' pixels at working scale."""
-    plans = [tiles_for(pixels.shape[1], len(pixels), has_gutter(pixels)) for _, pixels in sheets]
+    plans = [tiles_for(pixels.shape[1], len(pixels), has_gutter(pixels)) for _, pixels in scaled]
     results: dict[tuple[int, Tile], Found] = {}
     waiting: dict[tuple[int, ...], list[tuple[int, Tile, Array, Array]]] = {}
 
     def run(shape: tuple[int, ...]) -> None:
         jobs = waiting.pop(shape)
-        for (sheet, tile, _, factors), output in zip(jobs, network(np.stack([job[2] for job in jobs])), strict=True):
-            results[sheet, tile] = _decode(network, output, factors, tile, floor)
+        for (number, tile, _, factors), output in zip(jobs, network(np.stack([job[2] for job in jobs])), strict=True):
+            results[number, tile] = _decode(network, output, factors, tile, floor)
 
-    for sheet, ((_, pixels), tiles) in enumerate(zip(sheets, plans, strict=True)):
+    for number, ((_, pixels), tiles) in enumerate(zip(scaled, plans, strict=True)):
         for tile in tiles:
             x0, y0, x1, y1 = tile.box
             if not is_blank(pixels[y0:y1, x0:x1]):
-                canvas, factors = network_input(network, pixels[y0:y1, x0:x1])
-                waiting.setdefault(canvas.shape, []).append((sheet, tile, canvas, factors))
+                canvas, factors = fitted_input(network.info, pixels[y0:y1, x0:x1], network.fixed_input)
+                waiting.setdefault(canvas.shape, []).append((number, tile, canvas, factors))
                 if len(waiting[canvas.shape]) == network.batch:
                     run(canvas.shape)
     for shape in list(waiting):
         run(shape)
 
-    def on_page(sheet: int, label: Label) -> Scored:
-        (page, pixels), tiles = sheets[sheet], plans[sheet]
-        parts = [results.get((sheet, tile), {}).get(label, NOTHING) for tile in tiles]
+    def on_page(number: int, label: Label) -> Scored:
+        (page, pixels), tiles = scaled[number], plans[number]
+        parts = [results.get((number, tile), {}).get(label, NOTHING) for tile in tiles]
         found = parts[0] if len(parts) == 1 else suppress_overlaps(stitch(tiles, parts), network.info.iou)
         return in_image_pixels(found, page, pixels)
 
-    return [{label: on_page(sheet, label) for label in network.info.labels} for sheet in range(len(sheets))]
+    return [{label: on_page(number, label) for label in network.info.labels} for number in range(len(scaled))]
 
 
 def in_batches(pages: Iterable[Page], size: int) -> Iterator[list[Page]]:

@@ -14,11 +14,8 @@ from komatrain.labels import Label, LabelSpec, spec_of
 from komatrain.pages import Direction
 from komatrain.runs.lineage import Lineage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "komatrain"
-CLASS_NAMES: dict[Label, str] = {"text": "text-region", "sfx": "sfx", "panel": "panel"}
-LONGEST_BOX = 896
-"""YOLOv8 and YOLO11 can't draw a box over 960 px, so a panel detector is never shown a larger picture than this."""
 
 
 class DetectorInfo(Struct, frozen=True):
@@ -37,6 +34,8 @@ class DetectorInfo(Struct, frozen=True):
     tuned_on: tuple[str, ...] = ()
     """The identities of the pages that chose `points`."""
     label_specs: tuple[LabelSpec, ...] = ()
+    family: str = "yolo"
+    """Format version 1 knew no other."""
 
     def spec(self, label: Label) -> LabelSpec:
         return spec_of(label, self.label_specs)

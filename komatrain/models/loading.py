@@ -21,7 +21,7 @@ def load_model(model: PathLike, class_map: Mapping[str, str] | None = None) -> N
         return Ranker(path, session) if onnx_file.METADATA_KEY in metadata_of(session) else OnnxNetwork(path, session)
     from komatrain.models.hardware import inference_hardware
     from komatrain.models.runtimes.pytorch import TorchNetwork
-    from komatrain.models.yolo.weights import read_weights
+    from komatrain.models.weights import read_weights
 
     weights = read_weights(path, class_map)
     if not weights.info.labels:
@@ -29,7 +29,7 @@ def load_model(model: PathLike, class_map: Mapping[str, str] | None = None) -> N
         raise UserError(
             f"None of {path}'s classes ({names}) is text, sfx or panel. Say which is with --map NAME=LABEL."
         )
-    return TorchNetwork(weights.model, weights.info, inference_hardware())
+    return TorchNetwork(weights, inference_hardware())
 
 
 def load_detector(model: PathLike) -> Network:

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from komatrain.errors import UserError
 from komatrain.files import PathLike
+from komatrain.models.registry import FAMILIES
 from komatrain.runs.folder import RunFolder
 
 SHIPPED_FOLDER = Path(__file__).parent / "shipped"
 SHIPPED = {"text": "text.pt", "panel": "panel.pt", "order": "order.onnx"}
-MODEL_SUFFIXES = (".pt", ".onnx", ".tflite")
+MODEL_SUFFIXES = (*(family.suffix for family in FAMILIES.values()), ".onnx", ".tflite")
 
 
 def model_file(model: PathLike) -> Path | None:
@@ -32,6 +33,7 @@ def files_of(model: PathLike) -> list[Path]:
 def require_model_file(model: PathLike) -> Path:
     if (path := model_file(model)) is None:
         raise UserError(
-            f"{model} isn't a model. Give a run folder, a .pt, .onnx or .tflite file, or one of: {', '.join(SHIPPED)}."
+            f"{model} isn't a model. Give a run folder, a file that ends in {', '.join(MODEL_SUFFIXES)}, "
+            f"or one of: {', '.join(SHIPPED)}."
         )
     return path

@@ -5,7 +5,7 @@ import re
 from komatrain import __version__
 from komatrain.files import write_file
 from komatrain.runs.folder import Record, RunFolder
-from komatrain.runs.lineage import AGPL_NOTICE, Stage
+from komatrain.runs.lineage import Stage, Terms
 
 _TITLES = {"text": "Text detector", "panel": "Panel detector", "order": "Reading-order ranker"}
 
@@ -37,14 +37,22 @@ def _exports(record: Record) -> list[str]:
         + ("passed |" if e.passed else f"**FAILED**: {e.regions_lost} regions lost |")
         for e in record.exports
     ]
-    head = ["## Exports", "", "| File | Ready | best.pt | MB | ms a page | Check |", "|---|---|---|---|---|---|"]
+    head = [
+        "## Exports",
+        "",
+        f"| File | Ready | {record.weights_file} | MB | ms a page | Check |",
+        "|---|---|---|---|---|---|",
+    ]
     return [*head, *rows, ""] if rows else []
 
 
-def write_card(run: RunFolder) -> None:
+def write_card(run: RunFolder, terms: Terms) -> None:
     record = run.record
     *ancestors, own = record.lineage.stages
-    lines = [f"# {_TITLES[record.task]}: {_literal(own.name)}", "", f"Trained with komatrain {__version__}.", ""]
+    labels = run.settings.get("labels")
+    is_usual = not labels or labels[0] == record.task
+    title = _TITLES[record.task] if is_usual else f"Detector of {_literal(', '.join(labels or ()))}"
+    lines = [f"# {title}: {_literal(own.name)}", "", f"Trained with komatrain {__version__}.", ""]
     lines += [
         "## Results",
         "",
@@ -63,5 +71,5 @@ def write_card(run: RunFolder) -> None:
         "",
         f"{'All' if allowed else 'Not all'} of the data above is known to allow commercial use.",
     ]
-    lines.append("The ranker holds no Ultralytics code or weights." if record.task == "order" else AGPL_NOTICE)
+    lines.append(terms.notice)
     write_file(run.card, "\n".join(lines) + "\n")

@@ -3,7 +3,7 @@
 import csv
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ from komatrain.console import say
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.errors import UserError, first_few
 from komatrain.files import PathLike, read_text, read_versioned, write_file, write_json
+from komatrain.outputs import OutputFolder
 from komatrain.runs.lineage import Lineage
 from komatrain.runs.lock import held
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FREE_TO_CHANGE = ("data", "out", "trainer.", "cache.", "wandb.")
 """Settings that don't change what is learnt, so a run may resume with others."""
 
@@ -47,6 +48,17 @@ class Record(Struct, frozen=True):
     summary: tuple[str, ...] = ()
     """The outcome in words, for the terminal and the model card."""
     exports: tuple[ExportRecord, ...] = ()
+    weights_file: str = "best.pt"
+    """A detector's. Format version 1 knew no other."""
+
+
+def is_whole_archive(path: Path) -> bool:
+    """torch saves ZIP archives, and doesn't verify their checksums when it loads one."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, OSError, zlib.error, ValueError, NotImplementedError):
+        return False
 
 
 class RunFolder:
@@ -57,7 +69,6 @@ class RunFolder:
         self.results_file = self.path / "results.csv"
         self.card = self.path / "MODEL_CARD.md"
         self.corpus = self.path / "corpus"
-        self.best = self.path / "best.pt"
         self.last = self.path / "last.ckpt"
         self.previous = self.path / "previous.ckpt"
         self.ranker = self.path / "order.onnx"
@@ -74,6 +85,10 @@ class RunFolder:
         if not self.exists:
             raise UserError(f"{self.path} isn't a run folder: it has no run.json. `komatrain train` makes one.")
         return read_versioned(self.record_file, Record, FORMAT_VERSION)
+
+    @property
+    def best(self) -> Path:
+        return self.path / self.record.weights_file
 
     def write_record(self, record: Record) -> None:
         write_json(self.record_file, record)
@@ -94,6 +109,13 @@ class RunFolder:
         own = [self.record_file, self.config_file, self.results_file, self.card, self.best, self.last, self.previous]
         exports = [self.path / export.file for export in self.record.exports]
         return [*own, self.ranker, *self.corpus.glob("*"), *exports]
+
+    def claim(self, paths: Iterable[Path]) -> None:
+        """Record files that are about to be written here. One that is the user's is refused."""
+        folder = OutputFolder(self.path)
+        for export in self.record.exports:
+            folder.adopt([export.file, f"{export.file}.json", self.test_page.name])
+        folder.claim(path.relative_to(self.path).as_posix() for path in paths)
 
     def results(self) -> list[dict[str, Any]]:
         def typed(value: str) -> float | str:
@@ -150,7 +172,8 @@ class RunFolder:
 
     def start(self, config: RunConfig, corpus: Corpus, record: Record) -> None:
         """Only files that runs write are removed. The record goes first, so a killed start is still a run."""
-        own = (self.results_file, self.card, self.best, self.last, self.previous, self.ranker, self.stop_request)
+        weights = [self.best] if self.exists else []
+        own = (self.results_file, self.card, *weights, self.last, self.previous, self.ranker, self.stop_request)
         exports = [self.path / export.file for export in self.record.exports] if self.exists else []
         for path in (*own, *exports, *(Path(f"{export}.json") for export in exports)):
             path.unlink(missing_ok=True)
@@ -162,15 +185,11 @@ class RunFolder:
         corpus.save(self.corpus)
 
     def checkpoint(self) -> Path | None:
-        """The newest checkpoint that is whole. torch.load doesn't verify the archive's checksums, so this does."""
+        """The newest checkpoint that is whole."""
         present = [path for path in (self.last, self.previous) if path.exists()]
         for path in present:
-            with (
-                suppress(zipfile.BadZipFile, OSError, zlib.error, ValueError, NotImplementedError),
-                zipfile.ZipFile(path) as archive,
-            ):
-                if archive.testzip() is None:
-                    return path
+            if is_whole_archive(path):
+                return path
             say(f"{path} is damaged, and is set aside.")
             path.replace(path.with_suffix(".damaged"))
         return None

@@ -16,7 +16,7 @@ from komatrain.errors import UserError
 
 
 class TensorBatch(NamedTuple):
-    """`datasets.samples.Batch`, in a form that Lightning can move to a device."""
+    """A `Batch`, in a form that Lightning can move to a device."""
 
     pixels: torch.Tensor
     boxes: torch.Tensor
@@ -51,15 +51,21 @@ def parts_per_batch(config: DetectorConfig) -> int:
 
 class Draws(Sampler[Draw]):
     def __init__(self, config: DetectorConfig, order: DrawOrder, state: RunState, rank: int) -> None:
-        self.config, self.order, self.state, self.rank = config, order, state, rank
-        self.ranks, self.parts = config.trainer.ranks, parts_per_batch(config)
+        self.config = config
+        self.order = order
+        self.state = state
+        self.rank = rank
+        self.ranks = config.trainer.ranks
+        self.parts = parts_per_batch(config)
 
     def __len__(self) -> int:
         return self.order.updates * self.config.train.accumulate * self.parts
 
     def __iter__(self) -> Iterator[Draw]:
-        epoch, size = self.state.epochs, self.config.train.batch // (self.ranks * self.parts)
-        pages, mosaic = self.order.epoch(epoch).tolist(), self.state.mosaic_is_on(self.config.augment.close_mosaic)
+        epoch = self.state.epochs
+        size = self.config.train.batch // (self.ranks * self.parts)
+        pages = self.order.epoch(epoch).tolist()
+        mosaic = self.state.mosaic_is_on(self.config.augment.close_mosaic)
         for number in range(len(self)):
             first = (number * self.ranks + self.rank) * size
             yield Draw(epoch, number // self.parts, first, tuple(pages[first : first + size]), mosaic)
@@ -72,7 +78,10 @@ def _one_thread(_: int) -> None:
 class DetectorData(pl.LightningDataModule):
     def __init__(self, batches: Batches, draws: Draws, workers: int, pinned: bool) -> None:
         super().__init__()
-        self.batches, self.draws, self.workers, self.pinned = batches, draws, workers, pinned
+        self.batches = batches
+        self.draws = draws
+        self.workers = workers
+        self.pinned = pinned
 
     def train_dataloader(self) -> DataLoader[TensorBatch]:
         # Spawned everywhere, as on Windows and macOS: a fork of a process with threads can hang.

@@ -4,9 +4,10 @@ import copy
 import errno
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pytorch_lightning as pl
 import torch
@@ -14,23 +15,24 @@ from pytorch_lightning.strategies import DDPStrategy
 
 from komatrain.callbacks.averaging import Averaging
 from komatrain.callbacks.checkpoints import Checkpoints, KeepingPrevious
+from komatrain.callbacks.metrics import LogResults
 from komatrain.callbacks.progress import ShowProgress
 from komatrain.callbacks.ready import ReadySelection
 from komatrain.callbacks.state import RunState
 from komatrain.callbacks.tracking import WandbTracking
+from komatrain.configs.loading import settings_of
 from komatrain.configs.schema import DetectorConfig
 from komatrain.console import say
-from komatrain.datasets.training.batches import TASK_LABELS, BatchMaker
+from komatrain.datasets.training.batches import BatchMaker
+from komatrain.datasets.training.cache import PageCache
 from komatrain.datasets.training.sampler import DrawOrder
 from komatrain.errors import UserError, counted
+from komatrain.models.family import Family, Start
 from komatrain.models.hardware import Hardware, verified
-from komatrain.models.yolo.loss import DetectionLoss
-from komatrain.models.yolo.network import build_model
-from komatrain.models.yolo.upstream import DetectionModel
-from komatrain.models.yolo.weights import Weights
 from komatrain.parallel import cores
 from komatrain.runs.folder import RunFolder
 from komatrain.trainers.data import Batches, DetectorData, Draws, TensorBatch, parts_per_batch
+from komatrain.trainers.extras import Extras
 from komatrain.trainers.module import DetectorModule, batch_loss
 from komatrain.trainers.plan import Plan
 from komatrain.trainers.ranks import Ranks
@@ -38,11 +40,13 @@ from komatrain.trainers.ranks import Ranks
 _PRECISIONS = {"fp32": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}
 
 
-def loss_on(hardware: Hardware, model: DetectionModel, batch: TensorBatch) -> float:
+def loss_on(hardware: Hardware, family: Family, model: torch.nn.Module, batch: TensorBatch) -> float:
     model = copy.deepcopy(model).to(hardware.device)
     pixels, boxes, unknown = (tensor.to(hardware.device) for tensor in batch[:3])
     with torch.no_grad(), hardware.autocast():
-        return float(batch_loss(model, DetectionLoss(model), TensorBatch(pixels, boxes, unknown, batch.problem)))
+        return float(
+            batch_loss(model, family.loss(model, shared=False), TensorBatch(pixels, boxes, unknown, batch.problem))
+        )
 
 
 @contextmanager
@@ -80,16 +84,59 @@ def _quiet_lightning() -> Iterator[None]:
         yield
 
 
+def _callbacks(
+    config: DetectorConfig, plan: Plan, start: Start, module: DetectorModule, cache: PageCache, is_first: bool
+) -> list[pl.Callback]:
+    run, state = RunFolder(config.out), module.state
+    averaging = Averaging(module.model, state)
+    points = start.info.points if start.info else {}
+    selection = ReadySelection(run, state, averaging, plan.info, plan.val, cache, plan.continues, points)
+    callbacks: list[pl.Callback] = [averaging, selection, LogResults(state, settings_of(config))]
+    if is_first:
+        callbacks.append(ShowProgress(state))
+    if is_first and config.wandb.project:
+        callbacks.append(WandbTracking(config, selection))
+    return callbacks
+
+
+def _trainer(
+    config: DetectorConfig, hardware: Hardware, ranks: Ranks, callbacks: list[pl.Callback], loggers: Sequence[Any]
+) -> pl.Trainer:
+    return pl.Trainer(
+        accelerator=hardware.device,
+        devices=config.trainer.devices,
+        num_nodes=config.trainer.num_nodes,
+        strategy=DDPStrategy() if ranks.count > 1 else "auto",
+        precision=_PRECISIONS[hardware.precision],  # type: ignore[arg-type]
+        plugins=[ranks.environment, KeepingPrevious(RunFolder(config.out))],
+        callbacks=callbacks,
+        logger=list(loggers) or False,
+        accumulate_grad_batches=config.train.accumulate * parts_per_batch(config),
+        max_epochs=-1,
+        benchmark=hardware.device == "cuda",
+        default_root_dir=config.out,
+        use_distributed_sampler=False,
+        enable_progress_bar=any(isinstance(callback, pl.callbacks.ProgressBar) for callback in callbacks),
+        enable_model_summary=False,
+    )
+
+
+def _workers(config: DetectorConfig, hardware: Hardware) -> int:
+    if config.trainer.workers is not None:
+        return config.trainer.workers
+    return 0 if hardware.device == "cpu" else min(12, cores() - 1)
+
+
 def fit_detector(
     config: DetectorConfig,
     plan: Plan,
-    start: Weights | None,
+    start: Start,
     hardware: Hardware,
     ranks: Ranks,
     checkpoint: Path | None,
     clock_start: float,
+    extras: Extras,
 ) -> RunState:
-    run, first = RunFolder(config.out), ranks.rank == 0
     order = DrawOrder(plan.train, config.train, plan.generated, config.seed)
     state = RunState(config.train, order.updates, clock_start)
     if checkpoint and (saved := torch.load(checkpoint, "cpu", weights_only=True, mmap=True)["run_state"])["done"]:
@@ -97,48 +144,29 @@ def fit_detector(
         return state
     torch.set_num_threads(cores())
     torch.manual_seed(config.seed)
-    model = build_model(config.model.weights, start, TASK_LABELS[config.task], config.model.first_reach)
-    maker = BatchMaker(plan.train, config)
+    family = start.family
+    model = family.build(config.model, start, plan.info.label_specs)
+    maker = BatchMaker(plan.train, config, family.input_rules)
     if ranks.count == 1 or ranks.environment.local_rank() == 0:
         maker.cache.make_room(maker.cache.key(page, config.model.size) for page in (*plan.train, *plan.val))
-    batches, draws = Batches(maker), Draws(config, order, state, ranks.rank)
+    batches = Batches(maker)
+    draws = Draws(config, order, state, ranks.rank)
     with _explaining_failures(config), _quiet_lightning():
         hardware = ranks.from_first(
-            lambda: verified(hardware, lambda one: loss_on(one, model, batches[next(iter(draws))]))
+            lambda: verified(hardware, lambda one: loss_on(one, family, model, batches[next(iter(draws))]))
         )
-        lr = config.train.finetune_lr if start and config.train.finetune_lr is not None else config.train.lr
-        module, averaging = DetectorModule(model, state, lr, hardware.precision), Averaging(model, state)
-        selection = ReadySelection(run, state, averaging, plan.info, plan.val, maker.cache, plan.continues)
-        callbacks: list[pl.Callback] = [averaging, selection, Checkpoints(run, state)]
-        if first:
+        gentle = config.train.finetune_lr if start.weights else None
+        module = DetectorModule(family, model, state, config.train.lr if gentle is None else gentle, hardware.precision)
+        own = _callbacks(config, plan, start, module, maker.cache, is_first=ranks.rank == 0)
+        callbacks = [*own, *extras.callbacks, Checkpoints(RunFolder(config.out), state)]
+        if ranks.rank == 0:
             say(
                 f"Training on {ranks.count} x {hardware}, threads: {cores()}. {counted(len(plan.train), 'page')}, "
                 f"and {len(plan.val)} to validate."
             )
-            callbacks += [ShowProgress(state), *([WandbTracking(config, selection)] if config.wandb.project else [])]
-        trainer = pl.Trainer(
-            accelerator=hardware.device,
-            devices=config.trainer.devices,
-            num_nodes=config.trainer.num_nodes,
-            strategy=DDPStrategy() if ranks.count > 1 else "auto",
-            precision=_PRECISIONS[hardware.precision],  # type: ignore[arg-type]
-            plugins=[ranks.environment, KeepingPrevious(run)],
-            callbacks=callbacks,
-            accumulate_grad_batches=config.train.accumulate * draws.parts,
-            max_epochs=-1,
-            benchmark=hardware.device == "cuda",
-            default_root_dir=run.path,
-            use_distributed_sampler=False,
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        )
-        on_cpu = hardware.device == "cpu"
-        workers = (0 if on_cpu else min(12, cores() - 1)) if config.trainer.workers is None else config.trainer.workers
-        trainer.fit(
+        _trainer(config, hardware, ranks, callbacks, extras.loggers).fit(
             module,
-            datamodule=DetectorData(batches, draws, workers, hardware.device == "cuda"),
+            datamodule=DetectorData(batches, draws, _workers(config, hardware), hardware.device == "cuda"),
             ckpt_path=checkpoint,
             weights_only=True,
         )

@@ -1,4 +1,4 @@
-"""The LightningModule around Ultralytics' network and loss."""
+"""The LightningModule around any family's network and loss."""
 
 import math
 from typing import Any
@@ -8,9 +8,8 @@ import torch
 
 from komatrain.callbacks.state import RunState
 from komatrain.errors import UserError
+from komatrain.models.family import Family, Loss, OptimizerPlan
 from komatrain.models.runtimes.pytorch import as_input
-from komatrain.models.yolo.loss import DetectionLoss
-from komatrain.models.yolo.upstream import DetectionModel
 from komatrain.trainers.data import TensorBatch
 from komatrain.trainers.optimizers import build_optimizer
 
@@ -18,42 +17,50 @@ GRADIENT_NORM = 10.0
 MOST_SKIPPED_UPDATES = 20
 
 
-def batch_loss(model: DetectionModel, loss: DetectionLoss, batch: TensorBatch) -> torch.Tensor:
+def batch_loss(model: torch.nn.Module, loss: Loss, batch: TensorBatch, progress: float = 0) -> torch.Tensor:
     if batch.problem:
         raise UserError(batch.problem)
     height, width = batch.pixels.shape[1:3]
-    return loss(model(as_input(batch.pixels)), (width, height), batch.boxes, batch.unknown)
+    return loss(model(as_input(batch.pixels)), (width, height), batch.boxes, batch.unknown, progress)
 
 
 class DetectorModule(pl.LightningModule):
-    loss: DetectionLoss
+    loss: Loss
 
-    def __init__(self, model: DetectionModel, state: RunState, lr: float, precision: str) -> None:
+    def __init__(self, family: Family, model: torch.nn.Module, state: RunState, lr: float, precision: str) -> None:
         super().__init__()
         self.precision = precision
-        self.model, self.state, self.lr = model.to(memory_format=torch.channels_last), state, lr  # type: ignore[call-overload]
+        self.family = family
+        self.state = state
+        self.lr = lr
+        self.model: torch.nn.Module = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self._loss_sum, self._skipped = torch.zeros(()), 0
+        self._loss_sum = torch.zeros(())
+        self._skipped = 0
         for norm in model.modules():
             if isinstance(norm, torch.nn.BatchNorm2d):
                 norm.momentum = state.config.norm_momentum
                 norm.train(not state.config.freeze_norm)
 
     def on_fit_start(self) -> None:
-        self.loss = DetectionLoss(self.model, shared=self.trainer.world_size > 1)
+        self.loss = self.family.loss(self.model, shared=self.trainer.world_size > 1)
         self._loss_sum = self._loss_sum.to(self.device)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         config = self.state.config
         updates = (config.epochs or 0) * self.state.updates_per_epoch
-        return build_optimizer(self.model, config, self.lr, updates, self.precision)
+        asked = OptimizerPlan(config.optimizer, self.lr, config.momentum)
+        plan = self.family.plan_optimizer(self.model, asked, updates)
+        return build_optimizer(self.model, plan, config.weight_decay, self.precision)
 
     def training_step(self, batch: TensorBatch, _: int) -> torch.Tensor:
-        self.loss.set_progress(self.state.progress)
-        loss = batch_loss(self.model, self.loss, batch)
-        self._loss_sum += loss.detach() / len(batch.pixels) / self.trainer.accumulate_grad_batches
-        # Ultralytics sums over ranks and accumulated batches, where Lightning averages.
-        return loss * self.trainer.world_size * self.trainer.accumulate_grad_batches
+        loss = batch_loss(self.model, self.loss, batch, self.state.progress)
+        passes = self.trainer.accumulate_grad_batches
+        if not self.loss.is_sum:
+            self._loss_sum += loss.detach() / passes
+            return loss
+        self._loss_sum += loss.detach() / len(batch.pixels) / passes
+        return loss * self.trainer.world_size * passes  # Lightning averages over both
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         state = self.state
@@ -83,4 +90,5 @@ class DetectorModule(pl.LightningModule):
                 clock = clock.to(self.device)
                 torch.distributed.broadcast(clock, 0)
             self.state.seconds = float(clock)
-            self.trainer.should_stop = self.state.progress >= 1
+            if self.state.progress >= 1:
+                self.trainer.should_stop = True

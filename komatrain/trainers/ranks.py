@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
-from unittest import mock
 
 import torch
 from pytorch_lightning.plugins.environments import (
@@ -22,7 +21,8 @@ from pytorch_lightning.plugins.environments import (
 )
 
 from komatrain.configs.loading import to_yaml
-from komatrain.configs.schema import DetectorConfig
+from komatrain.configs.schema import DetectorConfig, TrainerConfig
+from komatrain.environment import variables
 from komatrain.errors import UserError
 from komatrain.parallel import cores
 
@@ -62,6 +62,10 @@ def _launcher() -> ClusterEnvironment | None:
     return None
 
 
+def starts_own_ranks(config: TrainerConfig) -> bool:
+    return _launcher() is None and config.devices > 1
+
+
 @contextmanager
 def _own_ranks(config: DetectorConfig) -> Iterator[None]:
     """This process becomes rank 0, and starts the others on the resolved config."""
@@ -84,7 +88,7 @@ def _own_ranks(config: DetectorConfig) -> Iterator[None]:
         shared |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.dict(os.environ, shared, RANK="0", LOCAL_RANK="0", LOCAL_WORLD_SIZE=str(count)),
+        variables(shared | {"RANK": "0", "LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": str(count)}),
     ):
         recipe = Path(folder) / "recipe.yaml"
         recipe.write_text(to_yaml(config), encoding="utf-8")
@@ -117,7 +121,7 @@ def joined(config: DetectorConfig, device: str) -> Iterator[Ranks]:
     with ExitStack() as stack:
         if _launcher() is None and nodes > 1:
             raise UserError(f"trainer.num_nodes={nodes} needs `srun` or `torchrun` to start the processes.")
-        if _launcher() is None and devices > 1:
+        if starts_own_ranks(config.trainer):
             stack.enter_context(_own_ranks(config))
         environment = _launcher()
         started = environment.world_size() if environment else 1
@@ -130,7 +134,7 @@ def joined(config: DetectorConfig, device: str) -> Iterator[Ranks]:
             yield Ranks(LightningEnvironment())
             return
         if "SLURM_STEP_NUM_TASKS" not in os.environ or isinstance(environment, TorchElasticEnvironment):
-            stack.enter_context(mock.patch.dict(os.environ, KOMATRAIN_CORES=str(max(1, cores() // devices))))
+            stack.enter_context(variables({"KOMATRAIN_CORES": str(max(1, cores() // devices))}))
         if device == "cuda":
             torch.cuda.set_device(environment.local_rank())
         os.environ.update(MASTER_ADDR=environment.main_address, MASTER_PORT=str(environment.main_port))

@@ -19,11 +19,14 @@ from komatrain.files import write_csv
 from komatrain.models.locating import SHIPPED_FOLDER, model_file
 from komatrain.runs.card import write_card
 from komatrain.runs.folder import FORMAT_VERSION, Record, RunFolder
-from komatrain.runs.lineage import AGPL_NOTICE, Lineage
+from komatrain.runs.lineage import RANKER_TERMS, Lineage, Terms
 from komatrain.runs.signals import requeue_if_due, stopping_on_signals
+from komatrain.trainers.extras import NO_EXTRAS, Extras
 
 
-def train_config(config: DetectorConfig | RankerConfig, *, overwrite: bool = False) -> RunFolder:
+def train_config(
+    config: DetectorConfig | RankerConfig, *, overwrite: bool = False, extras: Extras = NO_EXTRAS
+) -> RunFolder:
     started = time.monotonic()
     corpus = checked_corpus(config)
     config = dataclasses.replace(config, data=str(corpus.folder.resolve()), out=str(Path(config.out).resolve()))
@@ -34,9 +37,11 @@ def train_config(config: DetectorConfig | RankerConfig, *, overwrite: bool = Fal
         return run
     with stopping_on_signals():
         if isinstance(config, RankerConfig):
+            if extras != NO_EXTRAS:
+                raise UserError("The ranker isn't trained with Lightning, so it takes no callbacks or loggers.")
             _train_ranker(config, corpus, run, overwrite)
         else:
-            _train_detector(config, corpus, run, overwrite, started)
+            _train_detector(config, corpus, run, overwrite, started, extras)
     return run
 
 
@@ -52,10 +57,9 @@ def checked_corpus(config: RunConfig) -> Corpus:
     return Corpus.load(data)
 
 
-def check_licences(config: RunConfig, lineage: Lineage) -> None:
+def check_licences(config: RunConfig, lineage: Lineage, terms: Terms) -> None:
     if config.commercial:
-        notice = "" if config.task == "order" else f" {AGPL_NOTICE}"
-        say(f"commercial=true checks the licences of the data only.{notice}")
+        say(f"commercial=true checks the licences of the data only. {terms.notice}")
         lineage.require_commercial()
 
 
@@ -65,27 +69,26 @@ def _start_digest(config: RunConfig) -> str | None:
     return xxhash.xxh3_64_hexdigest(path.read_bytes()) if path and path.parent != SHIPPED_FOLDER else None
 
 
-def _open(run: RunFolder, config: RunConfig, given: Corpus, seen: Corpus, lineage: Lineage, overwrite: bool) -> None:
+def _record(config: RunConfig, corpus: Corpus, lineage: Lineage) -> Record:
+    return Record(
+        FORMAT_VERSION, config.task, uuid.uuid4().hex[:12], corpus.fingerprint, lineage, _start_digest(config)
+    )
+
+
+def _open(run: RunFolder, config: RunConfig, given: Corpus, seen: Corpus, record: Record, overwrite: bool) -> None:
     if run.exists and not overwrite:
         run.require_same(config, given, _start_digest(config))
         run.describe(config, seen)
     else:
         if not overwrite:
             run.require_unused()
-        run.start(
-            config,
-            seen,
-            Record(
-                FORMAT_VERSION, config.task, uuid.uuid4().hex[:12], given.fingerprint, lineage, _start_digest(config)
-            ),
-        )
-    write_card(run)
+        run.start(config, seen, record)
 
 
-def _finish(run: RunFolder, summary: Sequence[str]) -> None:
+def _finish(run: RunFolder, summary: Sequence[str], terms: Terms) -> None:
     record = replace(run.record, summary=tuple(summary))
     run.write_record(record)
-    write_card(run)
+    write_card(run, terms)
     run.write_record(replace(record, finished=True))
 
 
@@ -93,38 +96,45 @@ def _train_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, overwrit
     from komatrain.trainers.ranker_run import fit_ranker, ranker_lineage
 
     lineage = ranker_lineage(config, corpus)
-    check_licences(config, lineage)
+    check_licences(config, lineage, RANKER_TERMS)
     with run.locked():
-        _open(run, config, corpus, corpus, lineage, overwrite)
-        _finish(run, fit_ranker(config, corpus, run, lineage))
+        _open(run, config, corpus, corpus, _record(config, corpus, lineage), overwrite)
+        write_card(run, RANKER_TERMS)
+        _finish(run, fit_ranker(config, corpus, run, lineage), RANKER_TERMS)
 
 
-def _train_detector(config: DetectorConfig, corpus: Corpus, run: RunFolder, overwrite: bool, started: float) -> None:
+def _train_detector(
+    config: DetectorConfig, corpus: Corpus, run: RunFolder, overwrite: bool, started: float, extras: Extras
+) -> None:
     from komatrain.callbacks.progress import describe
     from komatrain.models.hardware import choose_hardware
-    from komatrain.models.yolo.network import starting_weights
+    from komatrain.models.weights import starting_point
     from komatrain.trainers.detector import fit_detector
     from komatrain.trainers.plan import check_images, make_plan
     from komatrain.trainers.ranks import joined
 
-    if Path(config.model.weights).resolve() in (run.path, run.best):
+    if Path(config.model.weights).resolve() in (run.path, *([run.best] if run.exists else [])):
         raise UserError(f"model.weights={config.model.weights} is this run itself. Give the new run another `out`.")
     hardware = choose_hardware(config.trainer.accelerator, config.trainer.precision)
-    start = starting_weights(config.model.weights)
-    plan = make_plan(config, corpus, start.info if start else None)
+    start = starting_point(config)
+    terms = start.family.terms
+    added = extras.joined_by(config.trainer)
+    plan = make_plan(config, corpus, start)
     with joined(config, hardware.device) as ranks, ExitStack() as lock:
 
         def open_run() -> Path | None:
-            check_licences(config, plan.info.lineage)
+            check_licences(config, plan.info.lineage, terms)
             check_images([*plan.train, *plan.val])
             lock.enter_context(run.locked())
-            _open(run, config, corpus, plan.corpus, plan.info.lineage, overwrite)
+            record = replace(_record(config, corpus, plan.info.lineage), weights_file=f"best{start.family.suffix}")
+            _open(run, config, corpus, plan.corpus, record, overwrite)
+            write_card(run, terms)
             return run.checkpoint()
 
         checkpoint = ranks.from_first(open_run)
         epochs_before = len(run.results())
         try:
-            state = fit_detector(config, plan, start, hardware, ranks, checkpoint, started)
+            state = fit_detector(config, plan, start, hardware, ranks, checkpoint, started, added)
         except Stopped as stop:
             if ranks.rank == 0:
                 lock.close()
@@ -143,6 +153,6 @@ def _train_detector(config: DetectorConfig, corpus: Corpus, run: RunFolder, over
             ]
             summary += [f"Before training: {describe(first)}."] * plan.continues
             summary += ["No epoch beat the starting weights, so they were kept."] * (best["epoch"] == 0)
-            _finish(run, [*summary, *plan.caveats])
+            _finish(run, [*summary, *plan.caveats, *state.caveats], terms)
 
         ranks.from_first(finish)

@@ -14,18 +14,20 @@ from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.generated.drawing import draw_page
 from komatrain.datasets.generated.look import Look
 from komatrain.datasets.io.images import encode, resized
-from komatrain.datasets.page_scale import PAGE_ASPECT, padded, working_pixels, working_scale
+from komatrain.datasets.page_scale import PAGE_ASPECT, working_pixels, working_scale
 from komatrain.datasets.spreads import could_be_spread
 from komatrain.errors import UserError, require_choice
 from komatrain.evaluation.operating_point import judge_at
 from komatrain.evaluation.ready import Truth
 from komatrain.export.description import describe_export
-from komatrain.files import PathLike, refuse_existing, replacing, write_file, write_json
+from komatrain.files import PathLike, replacing, write_file, write_json
 from komatrain.geometry import Array
 from komatrain.inference.detection import as_regions, detect, detect_pixels, fitted_input
 from komatrain.inference.tiling import tiles_for
-from komatrain.models.info import LONGEST_BOX, DetectorInfo, Network
+from komatrain.models.info import DetectorInfo, Network
 from komatrain.models.loading import load_detector
+from komatrain.models.registry import family_named
+from komatrain.outputs import Outputs
 from komatrain.pages import Page
 from komatrain.runs.card import write_card
 from komatrain.runs.folder import ExportRecord, RunFolder
@@ -33,11 +35,13 @@ from komatrain.runs.folder import ExportRecord, RunFolder
 PRECISIONS = {"onnx": ("fp32", "fp16", "int8"), "tflite": ("fp32", "int8")}
 CALIBRATION_PAGES = 32
 REGIONS_FORGIVEN = 3
+SHARE_FORGIVEN = 0.05
 
 
-def survives(reference_ready: int, ready: int, regions: int, precision: str) -> bool:
-    lost = reference_ready - ready
-    return lost <= REGIONS_FORGIVEN or lost <= (0.01 if precision == "int8" else 0.005) * regions
+def survives(reference_ready: int, ready: int, precision: str) -> bool:
+    """Rounding can tip a few regions over. They are forgiven only if they are a small part of the ready ones."""
+    forgiven = min(REGIONS_FORGIVEN, SHARE_FORGIVEN * reference_ready)
+    return reference_ready - ready <= max(forgiven, (0.01 if precision == "int8" else 0.005) * reference_ready)
 
 
 def _first_tile(width: int, height: int) -> tuple[int, int]:
@@ -48,9 +52,9 @@ def _input_size(info: DetectorInfo, pages: Sequence[Page], square: bool) -> tupl
     """Large enough for nine in ten of the corpus's pages to go in unshrunk."""
     tiles = [_first_tile(*(round(side * working_scale(*page.size, info.size)) for side in page.size)) for page in pages]
     sides = np.quantile(tiles, 0.9, axis=0, method="higher")
-    if "panel" in info.labels:
-        sides = sides * min(1, LONGEST_BOX / sides.max())
-    return (padded(sides.max()),) * 2 if square else (padded(sides[0]), padded(sides[1]))
+    rules = family_named(info.family).input_rules
+    width, height = (rules.padded(side) for side in sides * rules.shrinkage(info.labels, *sides))
+    return (max(width, height),) * 2 if square else (width, height)
 
 
 def _calibration_tiles(info: DetectorInfo, pages: Sequence[Page], size: tuple[int, int]) -> list[Array]:
@@ -58,7 +62,7 @@ def _calibration_tiles(info: DetectorInfo, pages: Sequence[Page], size: tuple[in
     for page in Random(0).sample(pages, min(len(pages), CALIBRATION_PAGES)):
         pixels = working_pixels(page, info.size)
         width, height = _first_tile(*pixels.shape[1::-1])
-        tiles.append(fitted_input(pixels[:height, :width], size, size)[0])
+        tiles.append(fitted_input(info, pixels[:height, :width], size)[0])
     return tiles
 
 
@@ -101,26 +105,31 @@ def export(
     folder = RunFolder(run)
     if folder.record.task == "order":
         raise UserError(f"{folder.ranker} is the ranker's export already.")
-    out, source = folder.path / f"best-{precision}.{to}", folder.model_file
-    refuse_existing(out, overwrite)
+    source = folder.model_file
+    out = folder.path / f"best-{precision}.{to}"
+    description_file = Path(f"{out}.json")
+    corpus = Corpus.load(data or folder.corpus)
+    Outputs([source, *corpus.files], overwrite).file(out)
     from komatrain.export.writers import export_onnx, export_tflite
 
     with folder.locked():
-        reference, corpus = load_detector(source), Corpus.load(data or folder.corpus)
+        reference = load_detector(source)
         info, label = reference.info, reference.info.labels[0]
         truth = Truth.where_annotated(corpus.split("val"), info.spec(label))
         if not len(truth):
             raise UserError(f"{corpus.folder} has no validation {label} to check the export on. Give another --data.")
         pages = [page for page in corpus.split("train") if page.image] or list(truth.pages)
         size = _input_size(info, [*pages, *truth.pages], square)
-        description = describe_export(info, size, boxes_in_fractions=to == "tflite")
+        candidates = reference(np.zeros((1, size[1], size[0], 3), dtype=np.uint8)).shape[2]
+        description = describe_export(info, size, candidates, boxes_in_fractions=to == "tflite")
+        folder.claim([out, description_file, folder.test_page])
         say(f"Exporting at {size[0]} x {size[1]} px.")
         with replacing(out) as scratch:
             tiles = _calibration_tiles(info, pages if precision == "int8" else pages[:1], size)
             (export_onnx if to == "onnx" else export_tflite)(source, scratch, size, precision, tiles, description)
             exported = load_detector(scratch)
             before, after = _ready_regions(reference, truth), _ready_regions(exported, truth)
-        write_json(Path(f"{out}.json"), description | {"test_page": _test_page(folder, exported)})
+        write_json(description_file, description | {"test_page": _test_page(folder, exported)})
         result = ExportRecord(
             file=out.name,
             megabytes=out.stat().st_size / 1e6,
@@ -128,9 +137,9 @@ def export(
             ready=after / len(truth),
             reference_ready=before / len(truth),
             regions_lost=before - after,
-            passed=survives(before, after, len(truth), precision),
+            passed=survives(before, after, precision),
         )
         others = [one for one in folder.record.exports if one.file != out.name]
         folder.write_record(replace(folder.record, exports=(*others, result)))
-        write_card(folder)
+        write_card(folder, family_named(info.family).terms)
     return result

@@ -15,8 +15,7 @@ from komatrain.datasets.training.sampler import DrawOrder
 from komatrain.errors import UserError
 from komatrain.files import PathLike, refuse_existing, write_file
 from komatrain.labels import spec_of
-from komatrain.models.locating import model_file
-from komatrain.models.yolo.weights import read_weights
+from komatrain.models.weights import starting_point
 from komatrain.trainers.plan import make_plan
 
 COLUMNS, ROWS, LONGEST_SIDE = 6, 4, 400
@@ -30,10 +29,12 @@ def preview(recipe: PathLike, overrides: Sequence[str] = (), *, overwrite: bool 
     out = Path(config.out or "preview.png")
     out = out if out.suffix.lower() in (".png", ".jpg") else out / "preview.png"
     refuse_existing(out, overwrite)
-    # Ultralytics' weights add no pages to a run, so they needn't be downloaded for this.
-    start = read_weights(path).info if (path := model_file(config.model.weights)) else None
+    start = starting_point(config, fetch=False)
     plan = make_plan(config, Corpus.load(config.data), start)
-    maker, order = BatchMaker(plan.train, config), DrawOrder(plan.train, config.train, plan.generated, config.seed)
+    maker, order = (
+        BatchMaker(plan.train, config, start.family.input_rules),
+        DrawOrder(plan.train, config.train, plan.generated, config.seed),
+    )
     batch = maker(Draw(0, 0, 0, tuple(np.resize(order.epoch(0), COLUMNS * ROWS).tolist()), mosaic=True))
     for sample, x0, y0, x1, y1, number in batch.boxes.round().astype(int).tolist():
         cv2.rectangle(batch.pixels[sample], (x0, y0), (x1, y1), spec_of(maker.labels[number]).colour, 2)

@@ -27,17 +27,17 @@ _OUTPUTS = ("journal.log", "sweep.json", "test.json", "winner.yaml", "leaderboar
 
 def _checked(plan: Sweep) -> tuple[DetectorConfig, Corpus]:
     """Everything that could refuse a trial is tried here, and weights are fetched, since nodes may be offline."""
-    from komatrain.models.yolo.network import starting_weights
+    from komatrain.models.weights import starting_point
     from komatrain.trainers.plan import check_images, make_plan
 
     configs = [plan.config(corner) for corner in plan.corners()]
-    if len({config.task for config in configs}) > 1:
+    if len({config.labels[0] for config in configs}) > 1:
         raise UserError("The recipes in the space train different detectors. Sweep text and panels apart.")
     corpus = checked_corpus(configs[0])
-    for config in {config.model.weights: config for config in configs}.values():
-        start = starting_weights(config.model.weights)
-        pages = make_plan(config, corpus, start.info if start else None)
-        check_licences(config, pages.info.lineage)
+    for config in {(config.model.weights, config.train.optimizer): config for config in configs}.values():
+        start = starting_point(config)
+        pages = make_plan(config, corpus, start)
+        check_licences(config, pages.info.lineage, start.family.terms)
         check_images([*pages.train, *pages.val])
     return configs[0], corpus
 

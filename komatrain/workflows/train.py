@@ -1,16 +1,28 @@
 """`komatrain train`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from komatrain.configs.loading import load_config
 from komatrain.files import PathLike
 from komatrain.runs.folder import RunFolder
+from komatrain.trainers.extras import Extras
 from komatrain.trainers.run import train_config
 
 
-def train(recipe: PathLike, overrides: Sequence[str] = (), *, overwrite: bool = False) -> RunFolder:
+def train(
+    recipe: PathLike,
+    overrides: Sequence[str] = (),
+    *,
+    overwrite: bool = False,
+    callbacks: Iterable[Any] = (),
+    loggers: Iterable[Any] = (),
+) -> RunFolder:
     """Train by a recipe and `KEY=VALUE` overrides, which must include `data` and `out`.
 
     Calling it again with the same arguments continues an interrupted run, and leaves a finished one alone.
+    `callbacks` and `loggers` are Lightning's, and join those of `trainer.callbacks` and `trainer.loggers`.
     """
-    return train_config(load_config(recipe, overrides), overwrite=overwrite)
+    return train_config(
+        load_config(recipe, overrides), overwrite=overwrite, extras=Extras(tuple(callbacks), tuple(loggers))
+    )

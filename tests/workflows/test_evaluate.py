@@ -9,7 +9,7 @@ from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.formats.coco import as_coco
 from komatrain.errors import UserError
 from komatrain.evaluation.tables import result_tables
-from komatrain.models.yolo.weights import read_weights
+from komatrain.models.weights import read_weights
 from komatrain.pages import Region, write_pages
 from komatrain.workflows.convert import convert
 from komatrain.workflows.evaluate import evaluate

@@ -83,6 +83,9 @@ def test_the_description_is_enough_to_redo_the_crops_and_onnx_needs_no_torch(run
     [
         (3, 100, "fp32", True),
         (4, 100, "fp32", False),
+        (3, 3, "int8", False),
+        (1, 20, "int8", True),
+        (2, 20, "int8", False),
         (5, 1000, "fp16", True),
         (6, 1000, "fp16", False),
         (10, 1000, "int8", True),
@@ -90,7 +93,7 @@ def test_the_description_is_enough_to_redo_the_crops_and_onnx_needs_no_torch(run
     ],
 )
 def test_what_an_export_may_lose(lost, regions, precision, passes):
-    assert survives(regions, regions - lost, regions, precision) is passes
+    assert survives(regions, regions - lost, precision) is passes
 
 
 def test_an_export_that_loses_too_much_is_marked_and_fails_the_command(run, monkeypatch):

@@ -17,7 +17,7 @@ from komatrain.callbacks.progress import ShowProgress
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.errors import Stopped, UserError
 from komatrain.models.locating import require_model_file
-from komatrain.models.yolo.weights import read_weights
+from komatrain.models.weights import read_weights
 from komatrain.runs.folder import RunFolder
 from komatrain.runs.lock import held
 from komatrain.runs.signals import should_requeue

@@ -14,8 +14,9 @@ from komatrain.datasets.corpus.licences import declared
 from komatrain.errors import UserError
 from komatrain.evaluation.mean_ap import MeanAp
 from komatrain.inference.detection import NOTHING
+from komatrain.models.family import Start, Weights
 from komatrain.models.locating import require_model_file
-from komatrain.models.yolo.weights import read_weights
+from komatrain.models.weights import read_weights, starting_point
 from komatrain.runs.lineage import Lineage
 from komatrain.trainers import module
 from komatrain.trainers.plan import make_plan
@@ -195,10 +196,11 @@ def test_adapting_replays_old_pages_but_none_that_the_new_corpus_has(text_run, c
     ("lineage", "share", "warned"), [(None, 0.15, False), (Lineage.unknown("theirs.pt"), 0.4, True)]
 )
 def test_generated_pages_stand_in_for_the_starting_weights_own(corpus, lineage, share, warned):
-    info = read_weights(require_model_file("text")).info
-    plan = make_plan(load_config("text"), corpus, replace(info, lineage=lineage or info.lineage))
+    start = starting_point(load_config("text"))
+    info = replace(start.info, lineage=lineage or start.lineage)
+    plan = make_plan(load_config("text"), corpus, Start(start.family, Weights(None, info)))
     assert (plan.generated, "forgetting wasn't measured" in "".join(plan.caveats)) == (share, warned)
-    assert make_plan(load_config("text", ["train.replay=false"]), corpus, info).generated == 0
+    assert make_plan(load_config("text", ["train.replay=false"]), corpus, start).generated == 0
 
 
 def test_a_non_finite_loss_reaches_no_weights(tiny, monkeypatch):

@@ -6,4 +6,3 @@ order:
   trees: 100
   depth: 4
   lr: 0.1
-  baseline: false

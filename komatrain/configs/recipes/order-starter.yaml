@@ -4,4 +4,3 @@ order:
   generated_pages: 6000
   trees: 120
   folds: 2
-  baseline: false

@@ -8,6 +8,7 @@ import numpy as np
 
 from komatrain.configs.schema import AugmentConfig
 from komatrain.datasets.training import phone_photos
+from komatrain.datasets.training.placement import Sample
 from komatrain.geometry import Array
 
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it asks PyPI for news
@@ -49,8 +50,16 @@ class Augmenter:
         self.pipeline = alb.Compose(transforms, bbox_params=boxes) if transforms else None
         self.moves_boxes = bool(flips)
 
-    def __call__(self, pixels: Array, boxes: Array, rng: Random) -> tuple[Array, Array]:
-        """`boxes` has a fifth column, which is carried along."""
+    def __call__(self, sample: Sample, rng: Random) -> Sample:
+        # Boxes and unknown areas move together, each with its row number, so that they can be parted again.
+        rows = np.vstack([sample.boxes, sample.unknown])
+        pixels, moved = self._changed(sample.pixels, np.column_stack([rows[:, :4], np.arange(len(rows))]), rng)
+        kept = moved[:, 4].astype(int)
+        rows = np.column_stack([moved[:, :4], rows[kept, 4]])
+        is_box = kept < len(sample.boxes)
+        return Sample(pixels, rows[is_box], rows[~is_box])
+
+    def _changed(self, pixels: Array, boxes: Array, rng: Random) -> tuple[Array, Array]:
         if rng.random() < self.phone:
             pixels, moved = phone_photos.photographed(pixels, boxes[:, :4], rng)
             boxes = np.column_stack([moved, boxes[:, 4]])

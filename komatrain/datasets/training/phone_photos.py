@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from komatrain.datasets.io.images import resized
+from komatrain.datasets.training.placement import boxes_around, corners_of
 from komatrain.geometry import Array
 
 Effect = Callable[[Array, Array, Random], tuple[Array, Array]]
@@ -25,8 +26,8 @@ def _warped(pixels: Array, boxes: Array, matrix: Array, rng: Random) -> tuple[Ar
     warped = cv2.warpPerspective(pixels, matrix, (width, height), borderValue=_table(rng))
     if not len(boxes):
         return warped, boxes
-    corners = cv2.perspectiveTransform(boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2).astype(np.float64), matrix)
-    return warped, np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(0, (width, height) * 2)
+    corners = cv2.perspectiveTransform(corners_of(boxes).astype(np.float64), matrix)
+    return warped, boxes_around(corners).clip(0, (width, height) * 2)
 
 
 def perspective(pixels: Array, boxes: Array, rng: Random) -> tuple[Array, Array]:

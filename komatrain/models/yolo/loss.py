@@ -43,7 +43,7 @@ class _MaskedLoss(v8DetectionLoss):
 
 
 class DetectionLoss:
-    """Like Ultralytics' own, the result grows with the batch: it is meant to be summed over devices and batches."""
+    is_sum = True
 
     def __init__(self, model: DetectionModel, shared: bool = False) -> None:
         view = SimpleNamespace(model=model.model, parameters=model.parameters, args=get_cfg(overrides={"epochs": 2}))
@@ -51,14 +51,14 @@ class DetectionLoss:
         self._criterion: Any = E2ELoss(view, _MaskedLoss) if two_heads else _MaskedLoss(view)  # type: ignore[arg-type]
         self._shared = shared
 
-    def set_progress(self, progress: float) -> None:
+    def _set_progress(self, progress: float) -> None:
         """YOLO26 shifts weight to its one-to-one head over the run, which to it is two epochs long."""
         if isinstance(self._criterion, E2ELoss):
             self._criterion.o2m = self._criterion.decay(progress)
             self._criterion.o2o = self._criterion.total - self._criterion.o2m
 
-    def __call__(self, outputs: Any, size: tuple[int, int], boxes: Tensor, unknown: Tensor) -> Tensor:
-        """`size` is width and height; the rows are `sample, x0, y0, x1, y1, class`."""
+    def __call__(self, outputs: Any, size: tuple[int, int], boxes: Tensor, unknown: Tensor, progress: float) -> Tensor:
+        self._set_progress(progress)
         corners = boxes[:, 1:5] / boxes.new_tensor(size * 2)
         centred = torch.cat([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], dim=1)
         batch = {

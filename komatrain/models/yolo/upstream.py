@@ -1,12 +1,11 @@
 """Ultralytics, imported without its side effects: no network, no installs, no patches, and settings of its own."""
 
 import logging
-import os
-from unittest import mock
 
 import torch
 from PIL import Image
 
+from komatrain.environment import variables
 from komatrain.files import cache_folder
 
 _QUIET = {
@@ -17,12 +16,8 @@ _QUIET = {
     "YOLO_CONFIG_DIR": str(cache_folder()),
 }
 
-# Each patch puts back on exit what was there before the import.
-with (
-    mock.patch.dict(os.environ, _QUIET),
-    mock.patch.object(torch, "save", torch.save),
-    mock.patch.object(Image, "open", Image.open),
-):
+_save, _open = torch.save, Image.open
+with variables(_QUIET):
     from ultralytics import __version__ as ultralytics_version
     from ultralytics.cfg import get_cfg
     from ultralytics.nn.modules import Detect
@@ -31,8 +26,8 @@ with (
     from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES
     from ultralytics.utils.loss import E2ELoss, v8DetectionLoss
     from ultralytics.utils.tal import dist2bbox, make_anchors
-    from ultralytics.utils.torch_utils import ModelEMA
 
+torch.save, Image.open = _save, _open  # importing it replaces both
 logging.getLogger("ultralytics").setLevel(logging.ERROR)
 
 STAMP = {"version": ultralytics_version, "license": "AGPL-3.0 (https://ultralytics.com/license)"}
@@ -44,7 +39,6 @@ __all__ = [
     "Detect",
     "DetectionModel",
     "E2ELoss",
-    "ModelEMA",
     "MuSGD",
     "dist2bbox",
     "get_cfg",

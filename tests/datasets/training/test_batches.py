@@ -3,6 +3,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 
 from komatrain.configs.loading import load_config
@@ -10,7 +11,7 @@ from komatrain.datasets.training.batches import BatchMaker, Draw
 from komatrain.datasets.training.phone_photos import STRESSES
 from komatrain.datasets.training.sampler import DrawOrder
 from komatrain.geometry import area, as_boxes
-from tests.support import page
+from tests.support import RULES, page
 
 BOX = (200, 300, 330, 520)
 
@@ -36,22 +37,22 @@ def marked_page(tmp_path):
 def test_boxes_stay_on_their_pixels(marked_page, recipe):
     plain = ["augment.tone=0", "augment.invert=0", "augment.blur=0", "augment.collage=0", "augment.focus=1"]
     plain += ["train.box_margin=0"]
-    batch = BatchMaker([marked_page(recipe)], load_config(recipe, plain))(Draw(0, 0, 0, (0,) * 16, True))
+    batch = BatchMaker([marked_page(recipe)], load_config(recipe, plain), RULES)(Draw(0, 0, 0, (0,) * 16, True))
     assert len(batch.boxes) == 16
     for sample, *box, _ in batch.boxes:
         assert abs(dark_box(batch.pixels[int(sample)]) - box).max() <= 2
 
 
 def test_the_box_margin_grows_real_and_generated_boxes_alike(marked_page):
-    tight, loose = (BatchMaker([marked_page()], load_config("text", [f"train.box_margin={m}"])) for m in (0, 3))
+    tight, loose = (BatchMaker([marked_page()], load_config("text", [f"train.box_margin={m}"]), RULES) for m in (0, 3))
     for index in (0, 1):
-        grown = loose.sheet(index).boxes - tight.sheet(index).boxes
+        grown = loose.scaled_page(index).boxes - tight.scaled_page(index).boxes
         assert len(grown) and np.allclose(grown, (-3, -3, 3, 3, 0))
 
 
 def test_a_mosaic_marks_only_the_pages_that_do_not_know_a_label(marked_page):
     pages = [marked_page(annotated=("text", "sfx"), number=0), marked_page(number=1)]
-    batch = BatchMaker(pages, load_config("text-v0", ["model.size=256", "augment.scale=0"]))(
+    batch = BatchMaker(pages, load_config("text-v0", ["model.size=256", "augment.scale=0"]), RULES)(
         Draw(0, 0, 0, (0,) * 12, True)
     )
     assert set(batch.unknown[:, 5]) == {1}
@@ -59,9 +60,19 @@ def test_a_mosaic_marks_only_the_pages_that_do_not_know_a_label(marked_page):
     assert 0 < unknown_area.sum() < 12 * 256**2 and unknown_area.max() <= 256**2
 
 
+def test_generated_pages_and_collages_teach_nothing_of_a_users_own_label(corpus):
+    pages = [replace(one, annotated=(*one.annotated, "face")) for one in corpus.pages]
+    config = load_config("panel", ["labels=[panel, face]", "augment.collage=0", "model.size=128"])
+    batch = BatchMaker(pages, config, RULES)(Draw(0, 0, 0, (0, len(pages)), True))
+    height, width = batch.pixels.shape[1:3]
+    assert set(batch.unknown[:, 0]) == {1} and [1, 0, 0, width, height, 1] in batch.unknown.tolist()
+    config.augment.collage = 1
+    assert set(BatchMaker(pages, config, RULES)(Draw(0, 0, 0, (0,), True)).unknown[:, 5]) == {1}
+
+
 def test_samples_depend_on_seed_epoch_and_position_alone(corpus):
     def pixels(epoch, first, pages):
-        return BatchMaker(corpus.pages, load_config("panel"))(Draw(epoch, 0, first, pages, True)).pixels
+        return BatchMaker(corpus.pages, load_config("panel"), RULES)(Draw(epoch, 0, first, pages, True)).pixels
 
     whole = pixels(0, 0, (1, 1, 2, 25))
     assert np.array_equal(whole[2:], pixels(0, 2, (2, 25)))

@@ -7,10 +7,12 @@ import pytest
 import torch
 
 from komatrain.errors import UserError
+from komatrain.labels import PANEL
+from komatrain.models import weights
 from komatrain.models.hardware import REFERENCE, Hardware, verified
-from komatrain.models.runtimes.pytorch import Decoded
-from komatrain.models.yolo import network as starting
-from komatrain.models.yolo import weights
+from komatrain.models.yolo import pretrained
+from komatrain.models.yolo.decoder import Decoder
+from komatrain.models.yolo.network import build_model
 from komatrain.models.yolo.upstream import DetectionModel
 from komatrain.workflows.train import train
 from tests.support import TINY, python
@@ -28,7 +30,7 @@ def releases(tmp_path, monkeypatch):
     (folder := tmp_path / "releases").mkdir()
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    monkeypatch.setattr(starting, "PRETRAINED_URL", f"http://127.0.0.1:{server.server_port}/")
+    monkeypatch.setattr(pretrained, "PRETRAINED_URL", f"http://127.0.0.1:{server.server_port}/")
     monkeypatch.setenv("KOMATRAIN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield folder
@@ -54,9 +56,19 @@ def test_a_failed_download_names_the_key_and_trains_nothing(releases, corpus, tm
     assert not (tmp_path / "run").exists()
 
 
+def test_a_damaged_download_is_not_kept(releases):
+    save_pretrained(path := releases / "yolo11n.pt")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:3_000_000] + bytes(9999) + whole[3_009_999:])
+    with pytest.raises(UserError, match="fails its checksums"):
+        pretrained.downloaded("yolo11n.pt")
+    path.write_bytes(whole)
+    assert pretrained.downloaded("yolo11n.pt").read_bytes() == whole
+
+
 @pytest.mark.parametrize(("reach", "strides"), [(None, 15), (3, 6.2)])
 def test_how_wide_a_fresh_heads_first_boxes_are(reach, strides):
-    boxes = Decoded(starting.build_model("yolo11n.yaml", None, ("panel",), reach))(torch.rand(1, 3, 64, 64))
+    boxes = Decoder(build_model("yolo11n.yaml", None, (PANEL,), reach))(torch.rand(1, 3, 64, 64))
     assert boxes[0, 2, 0] / 8 == pytest.approx(strides, rel=0.15)
 
 

@@ -11,6 +11,8 @@ from torch.utils.data import DataLoader
 from komatrain.callbacks.state import RunState
 from komatrain.configs.loading import load_config
 from komatrain.datasets.training.batches import BatchMaker, Draw
+from komatrain.labels import SFX, TEXT
+from komatrain.models.registry import FAMILIES
 from komatrain.models.runtimes.pytorch import as_input
 from komatrain.models.yolo.loss import DetectionLoss
 from komatrain.models.yolo.network import build_model
@@ -18,7 +20,7 @@ from komatrain.trainers import module
 from komatrain.trainers.data import Batches, TensorBatch
 from komatrain.trainers.module import DetectorModule, batch_loss
 from komatrain.workflows.convert import convert
-from tests.support import python
+from tests.support import RULES, python
 
 STOCK_STEP = """
 import sys, torch
@@ -54,7 +56,7 @@ def test_a_step_has_the_stock_trainers_loss_and_gradients(architecture, corpus, 
     middle, size = (stock["bboxes"] * 192).chunk(2, dim=1)
     boxes = torch.cat([stock["batch_idx"][:, None], middle - size / 2, middle + size / 2, stock["cls"]], dim=1)
     batch = TensorBatch(stock["img"].permute(0, 2, 3, 1).contiguous(), boxes, torch.empty(0, 6))
-    model, ours = build_model(architecture, None, ("text", "sfx")), {}
+    model, ours = build_model(architecture, None, (TEXT, SFX)), {}
     model.load_state_dict(stock["weights"])
 
     class Watched(DetectorModule):
@@ -73,7 +75,7 @@ def test_a_step_has_the_stock_trainers_loss_and_gradients(architecture, corpus, 
         "enable_model_summary": False,
     }
     pl.Trainer(accelerator="cpu", max_steps=1, **quiet).fit(
-        Watched(model, state, config.lr, "fp32").to(memory_format=torch.contiguous_format),
+        Watched(FAMILIES["yolo"], model, state, config.lr, "fp32").to(memory_format=torch.contiguous_format),
         DataLoader([batch], batch_size=None),
     )
     assert len(boxes) > 4 and state.losses[0] * 4 == pytest.approx(stock["loss"].item(), rel=1e-4)
@@ -86,10 +88,10 @@ def test_a_step_has_the_stock_trainers_loss_and_gradients(architecture, corpus, 
 @pytest.mark.parametrize("known", [True, False])
 def test_an_unknown_label_gets_no_gradient(recipe, known, corpus):
     pages = [replace(page, annotated=("text", "sfx") if known else ("text",)) for page in corpus.pages]
-    batch = Batches(BatchMaker(pages, load_config(recipe, ["model.size=256", "augment.phone=0.5"])))[
+    batch = Batches(BatchMaker(pages, load_config(recipe, ["model.size=256", "augment.phone=0.5"]), RULES))[
         Draw(0, 0, 0, (0, 1, 2, 3), True)
     ]
-    model = build_model("yolo11n.yaml", None, ("text", "sfx"))
+    model = build_model("yolo11n.yaml", None, (TEXT, SFX))
     batch_loss(model, DetectionLoss(model), batch).backward()
     text, sfx = sum(
         level[-1].weight.grad.abs().sum(dim=(1, 2, 3)) + level[-1].bias.grad.abs() for level in model.model[-1].cv3
@@ -98,10 +100,10 @@ def test_an_unknown_label_gets_no_gradient(recipe, known, corpus):
 
 
 def test_the_mask_covers_the_unknown_area_and_no_more():
-    model = build_model("yolo11n.yaml", None, ("text", "sfx"))
+    model = build_model("yolo11n.yaml", None, (TEXT, SFX))
     outputs = model(torch.rand(2, 3, 64, 64))
     outputs["scores"].retain_grad()
-    DetectionLoss(model)(outputs, (64, 64), torch.empty(0, 6), torch.tensor([[1, 0, 0, 32, 64, 1.0]])).backward()
+    DetectionLoss(model)(outputs, (64, 64), torch.empty(0, 6), torch.tensor([[1, 0, 0, 32, 64, 1.0]]), 0).backward()
     silent = outputs["scores"].grad == 0
     assert silent.sum() == silent[1, 1].sum() == 84 / 2
     assert silent[1, 1, :64].reshape(8, 8)[:, :4].all()

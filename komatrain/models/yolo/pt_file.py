@@ -1,11 +1,9 @@
-"""Detector `.pt` files: reading anyone's safely, and writing ours portably."""
+"""Ultralytics' `.pt` files: reading anyone's safely, and writing ours portably."""
 
-import copy
 import io
 import shutil
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -13,20 +11,15 @@ import torch
 
 from komatrain.datasets.ingest.class_names import as_labels, meanings
 from komatrain.errors import UserError
-from komatrain.files import write_file
+from komatrain.labels import BUILT_IN
+from komatrain.models.family import Weights
 from komatrain.models.info import FORMAT_VERSION, METADATA_KEY, DetectorInfo, parse_info
 from komatrain.models.yolo import upstream
 from komatrain.models.yolo.upstream import Detect, DetectionModel
 from komatrain.runs.lineage import Lineage
 
 
-@dataclass(frozen=True)
-class Weights:
-    model: DetectionModel
-    info: DetectorInfo
-
-
-def read_weights(path: Path, class_map: Mapping[str, str] | None = None) -> Weights:
+def read_pt(path: Path, class_map: Mapping[str, str]) -> Weights:
     try:
         checkpoint, _ = _safe_load(path)
         model = checkpoint.get("ema") or checkpoint["model"]
@@ -44,7 +37,8 @@ def read_weights(path: Path, class_map: Mapping[str, str] | None = None) -> Weig
     if METADATA_KEY in checkpoint:
         return Weights(model.float(), parse_info(checkpoint[METADATA_KEY], path))
     names = [str(name) for name in (model.names.values() if isinstance(model.names, dict) else model.names)]
-    labels = as_labels(meanings(names, class_map or {}))
+    own = [label for label in class_map.values() if label.casefold() not in (*BUILT_IN, "ignore")]
+    labels = as_labels(meanings(names, class_map, own))
     size = (checkpoint.get("train_args") or {}).get("imgsz") or 640
     official = path.name in upstream.GITHUB_ASSETS_NAMES and head.nc == 80
     lineage = Lineage.coco(path.name) if official else Lineage.unknown(path.name)
@@ -62,17 +56,11 @@ def _safe_load(path: Path) -> tuple[dict[str, DetectionModel], str]:
         return _safe_load(Path(shutil.copyfile(path, Path(folder) / "weights.pt")))
 
 
-def as_stored(model: DetectionModel) -> DetectionModel:
-    """A copy as `best.pt` holds it: half precision, and no class of ours."""
-    stored = copy.deepcopy(model).cpu().half().to(memory_format=torch.contiguous_format).eval().requires_grad_(False)
-    for tensor in stored.state_dict().values():
-        tensor.nan_to_num_()  # a variance may overflow half precision
-    return stored
-
-
-def write_weights(path: Path, stored: DetectionModel, info: DetectorInfo) -> None:
+def as_pt(weights: Weights) -> bytes:
+    """It holds no class of ours, so plain Ultralytics opens it."""
+    info = weights.info
     checkpoint = {
-        "model": stored,
+        "model": weights.model,
         "epoch": -1,
         "train_args": {"task": "detect", "imgsz": info.size},
         **upstream.STAMP,
@@ -80,4 +68,4 @@ def write_weights(path: Path, stored: DetectionModel, info: DetectorInfo) -> Non
     }
     buffer = io.BytesIO()  # torch reports a full disk as a stream error; Python's own write names it
     torch.save(checkpoint, buffer)
-    write_file(path, buffer.getvalue())
+    return buffer.getvalue()
