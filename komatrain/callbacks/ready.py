@@ -27,6 +27,9 @@ from komatrain.models.weights import as_stored, read_weights, write_weights
 from komatrain.pages import Page
 from komatrain.runs.folder import RunFolder
 
+FEWEST_MAIN_REGIONS = 10
+"""Fewer than other labels need: epochs are compared by the main label, each at the point that suits it."""
+
 
 class ReadySelection(pl.Callback):
     def __init__(
@@ -49,16 +52,15 @@ class ReadySelection(pl.Callback):
         self.score_start = score_start
         self.known = {label: [n for n, page in enumerate(pages) if label in page.annotated] for label in info.labels}
         self.truths = {label: Truth([pages[n] for n in known], info.spec(label)) for label, known in self.known.items()}
-        self.kept_points = {
-            label: starting_points.get(label) or untuned(truth.spec)
-            for label, truth in self.truths.items()
-            if len(truth) < FEWEST_REGIONS
-        }
-        state.caveats += [
-            f"{label} has {counted(len(self.truths[label]), 'validation region')}, and it takes {FEWEST_REGIONS} to "
-            f"choose an operating point, so it keeps its starting one: {point}."
-            for label, point in self.kept_points.items()
-        ]
+        self.kept_points: dict[Label, OperatingPoint] = {}
+        for label, truth in self.truths.items():
+            needed = FEWEST_MAIN_REGIONS if label == info.labels[0] else FEWEST_REGIONS
+            if len(truth) < needed:
+                self.kept_points[label] = point = starting_points.get(label) or untuned(truth.spec)
+                state.caveats.append(
+                    f"{label} has {counted(len(truth), 'validation region')}, and it takes {needed} to choose an "
+                    f"operating point, so it keeps its starting one: {point}."
+                )
         self.points: dict[Label, OperatingPoint] = {}
         self.found: list[Found] = []
         self._on_disk = (-1.0, 0.0)
