@@ -40,6 +40,7 @@ for command in (
     data.prepare,
     data.generate,
     data.audit,
+    data.relink,
     train.train,
     train.preview,
     predict.predict,

@@ -7,6 +7,9 @@ from typer import Argument, Option
 
 from komatrain.cli import printing
 from komatrain.cli.options import AsJson, ClassMap, Direction, Overwrite, Seed
+from komatrain.cli.predict import NameEncoding
+from komatrain.console import say
+from komatrain.errors import UserError, counted
 
 
 def prepare(
@@ -16,7 +19,13 @@ def prepare(
     direction: Direction = None,
     val: Annotated[list[str] | None, Option(metavar="BOOK[:FIRST-LAST]", help="Validate on this.")] = None,
     test: Annotated[list[str] | None, Option(metavar="BOOK[:FIRST-LAST]", help="Keep this for the test.")] = None,
+    train: Annotated[
+        list[str] | None, Option(metavar="BOOK[:FIRST-LAST]", help="Train on this, even if it was held out before.")
+    ] = None,
     class_map: ClassMap = None,
+    label: Annotated[
+        list[str] | None, Option(metavar="OWN", help="Keep this class as a label of your own, such as face.")
+    ] = None,
     licence: Annotated[
         str | None, Option("--licence", "--license", help="An SPDX id, or LicenseRef-NAME:commercial.")
     ] = None,
@@ -31,12 +40,13 @@ def prepare(
     ] = "unknown",
     book_pattern: Annotated[str | None, Option(metavar="REGEX", help="Take the book from each file name.")] = None,
     series_pattern: Annotated[
-        str | None, Option(metavar="REGEX", help="Keep books with the same match on one side.")
+        str | None, Option(metavar="REGEX", help="Keep books with the same match in one split.")
     ] = None,
     spreads: Annotated[bool, Option("--spreads", help="Landscape images are two pages: split them.")] = False,
     mix_text_boxes: Annotated[
         bool, Option("--mix-text-boxes", help="Allow balloon boxes beside lettering boxes.")
     ] = False,
+    name_encoding: NameEncoding = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -44,16 +54,26 @@ def prepare(
     from komatrain.datasets.ingest.class_names import parse_map
     from komatrain.workflows.prepare import prepare, summary
 
+    left_out: list[UserError] = []
+
+    def unreadable(error: UserError) -> None:
+        say(f"Left out: {error}")
+        left_out.append(error)
+
     corpus = prepare(
         sources,
         out,
+        train=train or (),
         val=val or (),
         test=test or (),
         series_pattern=series_pattern,
         mix_text_boxes=mix_text_boxes,
         seed=seed,
         overwrite=overwrite,
+        unreadable=unreadable,
         format=format,
+        labels=label,
+        name_encoding=name_encoding,
         direction=direction,
         map=parse_map(class_map or ()),
         licence=licence,
@@ -66,6 +86,25 @@ def prepare(
         spreads=spreads,
     )
     printing.lines(summary(corpus))
+    if left_out:
+        raise UserError(f"{len(left_out)} of the inputs, named above, couldn't be read. All the rest is prepared.")
+
+
+def relink(
+    targets: Annotated[list[Path], Argument(help="Corpora, runs, or folders that hold them, such as a sweep's.")],
+    images: Annotated[Path, Option(help="The folder, archive or PDF where the images are now.")],
+    name_encoding: NameEncoding = None,
+) -> None:
+    """Find moved or renamed images again, by their content."""
+    from komatrain.workflows.relink import relink
+
+    outcomes = relink(targets, images, name_encoding=name_encoding)
+    printing.lines([str(outcome) for outcome in outcomes])
+    if missing := {image for outcome in outcomes for image in outcome.missing}:
+        raise UserError(
+            f"{images} has no unchanged copy of {counted(len(missing), 'image')}. All the rest are linked. "
+            "Run it again with the folder that holds them, or prepare again if they were edited."
+        )
 
 
 def generate(
@@ -82,11 +121,8 @@ def generate(
     from komatrain.workflows.prepare import summary
 
     styles = style or ("manga", "western")
-    printing.lines(
-        summary(
-            generate(out, styles=styles, books=books, pages=pages, val_books=val_books, seed=seed, overwrite=overwrite)
-        )
-    )
+    corpus = generate(out, styles=styles, books=books, pages=pages, val_books=val_books, seed=seed, overwrite=overwrite)
+    printing.lines(summary(corpus))
 
 
 def audit(

@@ -5,12 +5,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from komatrain.datasets.corpus.builder import save_corpus
+from komatrain.datasets.corpus.builder import build_corpus
 from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.corpus.placement import SplitOptions
+from komatrain.datasets.corpus.writing import CorpusOutput
 from komatrain.datasets.generated.books import write_books
 from komatrain.datasets.generated.look import STYLES
 from komatrain.errors import UserError, require_choice
-from komatrain.files import OutputFolder, PathLike
+from komatrain.files import PathLike
+from komatrain.outputs import Outputs
 from komatrain.runs.lineage import GENERATED
 
 
@@ -29,12 +32,17 @@ def generate(
     """Draw `books` books of `pages` pages. The last of them are held out, if a number is given."""
     for style in styles:
         require_choice("--style", style, STYLES)
-    val, test = val_books, test_books
-    if val + test >= books:
-        raise UserError(f"Holding out {val + test} of {books} books leaves none to train on.")
-    drawn = write_books(OutputFolder(Path(out), overwrite), styles, books, pages, seed, height)
-    names = list(dict.fromkeys(page.book for page in drawn))
-    source = replace(GENERATED, books=tuple(names))
-    return save_corpus(
-        Path(out), drawn, [source], val=names[books - test - val : books - test], test=names[books - test :], seed=seed
-    )
+    first_test = books - test_books
+    first_val = first_test - val_books
+    if first_val < 1:
+        raise UserError(f"Holding out {val_books + test_books} of {books} books leaves none to train on.")
+    output = CorpusOutput(Outputs([], overwrite), Path(out))
+    with output.folder:
+        drawn = write_books(output.folder, styles, books, pages, seed, height)
+        names = list(dict.fromkeys(page.book for page in drawn))
+        source = replace(GENERATED, books=tuple(names))
+        options = SplitOptions(val=names[first_val:first_test], test=names[first_test:], seed=seed)
+        earlier = [output.before] if output.before else []
+        corpus = build_corpus(Path(out), drawn, [source], options, earlier=earlier).as_read_back()
+        output.stage(corpus)
+    return corpus

@@ -1,50 +1,90 @@
 """`komatrain prepare`: from annotation files to a corpus."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from komatrain.datasets.corpus.builder import save_corpus
-from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.corpus.builder import build_corpus
+from komatrain.datasets.corpus.corpus import MANIFEST, PAGES, UNREADABLE, Corpus, Note, read_manifest
+from komatrain.datasets.corpus.duplicates import with_content
+from komatrain.datasets.corpus.placement import SplitOptions, named_splits
 from komatrain.datasets.corpus.splits import SPLITS
+from komatrain.datasets.corpus.writing import CorpusOutput, read_unchecked
 from komatrain.datasets.ingest.books import bind
 from komatrain.datasets.ingest.importer import Imported, import_sources
-from komatrain.datasets.ingest.sources import all_sources, checked_options
-from komatrain.errors import UserError, counted
-from komatrain.files import PathLike, as_list, refuse_existing
-from komatrain.labels import BUILT_IN
+from komatrain.datasets.ingest.page_builder import CLASS_IGNORED, EMPTY, NOT_A_BOX, SUGGESTIONS_REMOVED
+from komatrain.datasets.ingest.sources import SourceOptions, all_sources, checked_options
+from komatrain.datasets.io.images import address_of
+from komatrain.errors import OnUnreadable, UserError, counted, first_few, once_each
+from komatrain.files import PathLike, as_list
+from komatrain.labels import LabelSpec, in_usual_order
+from komatrain.outputs import Outputs
+from komatrain.pages import Page
 
 
 def prepare(
     sources: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
+    train: Sequence[str] = (),
     val: Sequence[str] = (),
     test: Sequence[str] = (),
     series_pattern: str | None = None,
     mix_text_boxes: bool = False,
     seed: int = 0,
     overwrite: bool = False,
+    unreadable: OnUnreadable | None = None,
     **options: object,
 ) -> Corpus:
     """Read the sources into a corpus at `out`. The images stay where they are, untouched.
 
-    `options` are those of `datasets.sources.SourceOptions`, such as `direction="rtl"` or `map={"frame": "panel"}`.
+    `unreadable` is called with the error of each image or archive that can't be read, and the rest is prepared.
+    Without it, the first one is raised. `options` are those of `datasets.ingest.sources.SourceOptions`, such as
+    `direction="rtl"`, `labels=["face"]` or `map={"frame": "panel"}`.
     """
-    out = Path(out)
-    refuse_existing(out, overwrite)
     given = {
         key: str(value) if isinstance(value, Path) else value for key, value in options.items() if value is not None
     }
-    common = checked_options(given, "prepare")
     paths = [Path(source) for source in as_list(sources)]
-    if (out / "pages.jsonl").resolve() in [path.resolve() for path in paths]:
-        raise UserError(f"--out {out} would write over the source. Give the corpus a folder of its own.")
-    imported = import_sources(all_sources(paths, common))
+    listed = all_sources(paths, checked_options(given, "prepare"))
+    outputs = Outputs([*paths, *(path for one in listed for path in (one.path, one.images))], overwrite)
+    output = CorpusOutput(outputs, Path(out))
+    report = once_each(unreadable)
+
+    imported = import_sources(listed, report)
+    outputs.protect(
+        path for one in imported for draft in one.drafts for path in (draft.entry.file.path, draft.page.image)
+    )
     if not mix_text_boxes:
         _require_one_convention(imported)
     pages, origins, notes = bind(imported)
-    return save_corpus(out, pages, origins, notes, val=val, test=test, series_pattern=series_pattern, seed=seed)
+    split_options = SplitOptions(train, val, test, series_pattern, seed)
+    named_splits(pages, split_options)  # a mistyped book is refused before every image is decoded
+    readable = with_content(pages, report)
+    if not readable:
+        raise UserError("No page could be read, so nothing was prepared.")
+
+    earlier = [output.before] if output.before else []
+    if not (val or test):
+        earlier += [read_unchecked(Path(one.path))[0] for one in listed if Path(one.path, MANIFEST).is_file()]
+    specs = [*(output.before.label_specs if output.before else ()), *_stored_specs(listed)]
+    notes += _left_out(pages, readable)
+    corpus = build_corpus(Path(out), readable, origins, split_options, notes, earlier, specs).as_read_back()
+    with output.folder:
+        output.stage(corpus)
+    return corpus
+
+
+def _stored_specs(sources: Sequence[SourceOptions]) -> list[LabelSpec]:
+    """Those of the sources that are a corpus, or the pages file of one."""
+    paths = (Path(source.path) for source in sources)
+    folders = (path.parent if path.name == PAGES else path for path in paths)
+    return [spec for folder in folders if (folder / MANIFEST).is_file() for spec in read_manifest(folder).labels]
+
+
+def _left_out(pages: Sequence[Page], readable: Sequence[Page]) -> list[Note]:
+    kept = {page.name for page in readable}
+    return [Note(UNREADABLE, page.name, image=address_of(page).file_name) for page in pages if page.name not in kept]
 
 
 def _require_one_convention(imported: Sequence[Imported]) -> None:
@@ -53,25 +93,39 @@ def _require_one_convention(imported: Sequence[Imported]) -> None:
     if balloons and lettering:
         raise UserError(
             f"{balloons[0].source.name} boxes whole balloons, and {lettering[0].source.name} the lettering. A model "
-            "can't be right for both. Drop the balloons with --map NAME=ignore, or accept it with --mix-text-boxes."
+            "can't be right for both. Keep the balloons apart with --label balloon, drop them with "
+            "--map NAME=ignore, or accept it with --mix-text-boxes."
         )
 
 
+def _by_name(names: Iterable[str]) -> str:
+    """Such as `12 (face 10, body 2)`."""
+    counts = Counter(names)
+    return f"{counts.total():,} ({first_few([f'{name} {count:,}' for name, count in counts.most_common()], 20)})"
+
+
+def _split_line(corpus: Corpus, split: str) -> str:
+    pages = corpus.split(split)
+    counts = Counter(region.label for page in pages for region in page.regions)
+    parts = [counted(len({page.book for page in pages}), "book"), counted(len(pages), "page")]
+    parts += [f"{counts[label]:,} {label}" for label in in_usual_order(counts)]
+    inside = " (split inside a book)" if split != "train" and corpus.splits_inside_a_book(split) else ""
+    return f"{split}: {', '.join(parts)}{inside}"
+
+
 def summary(corpus: Corpus) -> list[str]:
-    lines = []
-    for side in SPLITS:
-        pages = corpus.split(side)
-        counts: Mapping[str, int] = Counter(region.label for page in pages for region in page.regions)
-        regions = "".join(f", {counts[label]:,} {label}" for label in BUILT_IN if counts[label])
-        inside = " (split inside a book)" * (side != "train" and corpus.splits_inside_a_book(side))
-        books = counted(len({page.book for page in pages}), "book")
-        lines.append(f"{side}: {books}, {counted(len(pages), 'page')}{regions}{inside}")
+    lines = [_split_line(corpus, split) for split in SPLITS]
     lines += [
         f"{source.name}: {source.format}, {counted(len(source.books), 'book')}, licence {source.licence}"
         for source in corpus.sources
     ]
-    noted = Counter(note.kind for note in corpus.notes)
-    lines += [f"{kind}: {count:,}" for kind, count in noted.items()]
-    return lines + ["Pass --empty negative if the empty pages truly have nothing to label."] * (
-        "empty, so unknown" in noted
-    )
+    if polygons := [region.label for page in corpus.pages for region in page.regions if region.polygon]:
+        lines.append(f"polygons, kept beside their upright boxes: {_by_name(polygons)}")
+    details: dict[str, list[str]] = defaultdict(list)
+    for note in corpus.notes:
+        details[note.kind].append(note.detail)
+    for kind, own in details.items():
+        lines.append(f"{kind}: {_by_name(own)}" if kind in (CLASS_IGNORED, NOT_A_BOX) else f"{kind}: {len(own):,}")
+    if EMPTY in details or "so unknown" in details.get(SUGGESTIONS_REMOVED, ()):
+        lines.append("Pass --empty negative if the empty pages truly have nothing to label.")
+    return lines

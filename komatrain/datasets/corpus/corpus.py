@@ -1,5 +1,6 @@
 """A corpus: a folder with `pages.jsonl` and `corpus.json`."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,10 +18,12 @@ from komatrain.datasets.corpus.splits import SPLITS, Splits, splits_of
 from komatrain.errors import UserError, counted, first_few, require_choice
 from komatrain.files import PathLike, read_text, read_versioned, relocated, write_file
 from komatrain.labels import Label, LabelSpec, in_usual_order, spec_of
-from komatrain.pages import Page, encoded_pages, pages_in
+from komatrain.pages import Page, clipped, encoded_pages, pages_in
 
 FORMAT_VERSION = 2
-PAGES, MANIFEST = "pages.jsonl", "corpus.json"
+PAGES = "pages.jsonl"
+MANIFEST = "corpus.json"
+UNREADABLE = "unreadable, so left out"
 
 
 class Source(Struct, frozen=True):
@@ -125,27 +128,32 @@ class Corpus:
                 sources[index] = replace(source, location=str(location))
         return cls(folder, pages, manifest.splits, tuple(sources), manifest.notes, manifest.book_sides, manifest.labels)
 
+    def as_read_back(self) -> "Corpus":
+        """Reading clips boxes and makes floats of whole numbers, and the fingerprint must hold for what is read."""
+        pages = msgspec.json.decode(msgspec.json.encode(list(self.pages)), type=list[Page], strict=False)
+        return dataclasses.replace(self, pages=[clipped(page) for page in pages])
+
     def contents(self, folder: Path) -> dict[str, bytes]:
-        """Its two files, as they are in `folder`."""
-        lines = encoded_pages(self.pages, folder / PAGES)
-        # Reading clips boxes and makes floats of whole numbers, and the digests must hold for what is read.
-        pages = pages_in(lines.decode(), folder / PAGES)
+        """Its two files, as they are in `folder`. Only for a corpus that is `as_read_back`."""
         manifest = Manifest(
             format_version=FORMAT_VERSION,
             splits=self.splits,
             sources=tuple(self.sources),
-            fingerprint=fingerprint_of(pages, self.page_splits),
+            fingerprint=self.fingerprint,
             notes=tuple(self.notes),
             book_sides=dict(self.book_sides),
             labels=tuple(map(self.spec, self.labels)),
-            pages_digest=pages_digest(pages),
+            pages_digest=pages_digest(self.pages),
             written_in=str(folder.resolve()),
         )
-        return {PAGES: lines, MANIFEST: msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"}
+        return {
+            PAGES: encoded_pages(self.pages, folder / PAGES),
+            MANIFEST: msgspec.json.format(msgspec.json.encode(manifest)) + b"\n",
+        }
 
     def save(self, folder: Path) -> None:
         """In place, for a folder that the caller owns, such as a run's copy."""
-        for name, content in self.contents(folder).items():
+        for name, content in self.as_read_back().contents(folder).items():
             write_file(folder / name, content)
 
     @cached_property

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from komatrain.console import track
 from komatrain.datasets.io.images import Address, address_of, as_grey, is_blank, load_image, resized, window_of
+from komatrain.errors import OnUnreadable, UserError, once_each
 from komatrain.geometry import Array
-from komatrain.pages import Content, Page
+from komatrain.pages import Content, Page, Window
 from komatrain.parallel import threaded_map
 
 NEAR_BITS = 40
@@ -29,33 +30,54 @@ def sketch_words(sketches: Sequence[str]) -> Array:
     return np.frombuffer(bytes.fromhex("".join(sketches)), dtype=np.uint64).reshape(-1, 4)
 
 
-def with_content(pages: Sequence[Page]) -> list[Page]:
-    """This decodes every image, so a damaged one is named here and not in the middle of training."""
+def image_digest(address: Address) -> str:
+    """Of a file's bytes, or of the pixels of a page inside a document."""
+    data = load_image(address).tobytes() if isinstance(address.member, int) else address.read_bytes()
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def page_digest(of_image: str, bounds: Window) -> str:
+    return xxhash.xxh3_64_hexdigest(f"{of_image} {bounds}".encode())
+
+
+def with_content(pages: Sequence[Page], unreadable: OnUnreadable | None = None) -> list[Page]:
+    """This decodes every image, so a damaged one is named here and not in the middle of training.
+
+    Its pages are left out, if there is an `unreadable` to hear of it.
+    """
     by_image: dict[Address, list[int]] = {}
     for index, page in enumerate(pages):
         if page.image:
             by_image.setdefault(address_of(page), []).append(index)
     sketches: dict[str, str | None] = {}
 
-    def look(address: Address) -> list[Content]:
+    def look(address: Address) -> list[Content] | UserError:
         own = [pages[index] for index in by_image[address]]
-        data = load_image(address).tobytes() if isinstance(address.member, int) else address.read_bytes()
-        whole = xxhash.xxh3_128_hexdigest(data)
-        digests = [xxhash.xxh3_64_hexdigest(f"{whole} {page.bounds}".encode()) for page in own]
-        if not sketches.keys() >= set(digests):
-            pixels = load_image(address, min(1, 128 / min(own[0].size)))
-            sketches.update(
-                {digest: sketch(window_of(page, pixels)) for digest, page in zip(digests, own, strict=True)}
-            )
-        return [Content(address.file_size(), digest, sketches[digest]) for digest in digests]
+        try:
+            whole = image_digest(address)
+            digests = [page_digest(whole, page.bounds) for page in own]
+            if not sketches.keys() >= set(digests):
+                pixels = load_image(address, min(1, 128 / min(own[0].size)))
+                for digest, page in zip(digests, own, strict=True):
+                    sketches[digest] = sketch(window_of(page, pixels))
+            return [Content(address.file_size(), digest, sketches[digest]) for digest in digests]
+        except UserError as error:
+            return error
+        except OSError as error:
+            return UserError(f"{address} can't be read: {error.strerror}.")
 
-    result = list(pages)
-    for indices, contents in zip(
-        by_image.values(), track(threaded_map(look, by_image), "checking images", len(by_image)), strict=True
-    ):
-        for index, content in zip(indices, contents, strict=True):
-            result[index] = replace(pages[index], content=content)
-    return result
+    report = once_each(unreadable)
+    result: list[Page | None] = list(pages)
+    looks = track(threaded_map(look, by_image), "checking images", len(by_image))
+    for indices, contents in zip(by_image.values(), looks, strict=True):
+        if isinstance(contents, UserError):
+            report(contents)
+            for index in indices:
+                result[index] = None
+        else:
+            for index, content in zip(indices, contents, strict=True):
+                result[index] = replace(pages[index], content=content)
+    return [page for page in result if page]
 
 
 def near_pairs(left: Sequence[Page], right: Sequence[Page]) -> list[tuple[Page, Page, int]]:

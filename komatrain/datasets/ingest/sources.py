@@ -1,6 +1,7 @@
 """A source of labelled pages, with its options: from the command line, or one of several in a YAML file."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -11,6 +12,7 @@ from msgspec import Struct
 from komatrain.configs.yaml_text import parse_yaml
 from komatrain.console import say
 from komatrain.datasets.corpus.licences import Licence, declared
+from komatrain.datasets.ingest.class_names import own_labels
 from komatrain.errors import UserError, nearest
 from komatrain.files import read_text
 from komatrain.pages import Direction
@@ -20,6 +22,8 @@ class SourceOptions(Struct, frozen=True, forbid_unknown_fields=True):
     path: str = ""
     format: str | None = None
     map: dict[str | int, str] = {}
+    labels: tuple[str, ...] = ()
+    """The user's own labels, which are kept beside komatrain's."""
     images: str | None = None
     no_images: bool = False
     direction: Direction | None = None
@@ -31,6 +35,11 @@ class SourceOptions(Struct, frozen=True, forbid_unknown_fields=True):
     book_pattern: str | None = None
     book_prefix: str = ""
     spreads: bool = False
+    name_encoding: str | None = None
+    """Of the names in ZIPs that don't state one."""
+
+
+_HINTS = {"direction": "Use rtl or ltr.", "empty": "Use unknown or negative.", "labels": "Give a list, such as [face]."}
 
 
 def checked_options(values: Mapping[str, object], where: str) -> SourceOptions:
@@ -39,10 +48,9 @@ def checked_options(values: Mapping[str, object], where: str) -> SourceOptions:
     try:
         options = msgspec.convert(values, SourceOptions)
     except msgspec.ValidationError as error:
-        choices = (
-            " Use rtl or ltr." if "direction" in str(error) else " Use unknown or negative." * ("empty" in str(error))
-        )
-        raise UserError(f"{where}: {error}.{choices}") from None
+        hints = [hint for key, hint in _HINTS.items() if f"$.{key}" in str(error)]
+        raise UserError(" ".join([f"{where}: {error}.", *hints])) from None
+    own_labels(options.labels)
     if options.images and options.no_images:
         raise UserError(f"{where}: give --images or --no-images, not both.")
     if options.licence:
@@ -52,6 +60,8 @@ def checked_options(values: Mapping[str, object], where: str) -> SourceOptions:
 
 def all_sources(paths: Sequence[Path], common: SourceOptions) -> list[SourceOptions]:
     """One --licence for several sources is only for those that state none."""
+    if not paths:
+        raise UserError("There is nothing to prepare. Give at least one source.")
     shared = msgspec.structs.replace(common, licence=None, licence_if_unstated=common.licence)
     sources = [one for path in paths for one in _expanded(path, shared)]
     return sources if len(sources) > 1 else _expanded(paths[0], common)
@@ -77,7 +87,9 @@ def _expanded(path: Path, common: SourceOptions) -> list[SourceOptions]:
         options = checked_options(msgspec.structs.asdict(common) | own, f"{path}, source {number}")
         if not Path(options.path).exists():
             raise UserError(f"{path}, source {number}: {options.path} doesn't exist.")
-        listed.append(msgspec.structs.replace(options, map=common.map | options.map))
+        listed.append(
+            msgspec.structs.replace(options, map=common.map | options.map, labels=common.labels + options.labels)
+        )
     return listed
 
 
@@ -100,7 +112,7 @@ def settled_licence(stated: Licence, options: SourceOptions) -> Licence:
 def first_group(pattern: str, text: str, option: str) -> str | None:
     """What a user's pattern picks out: its first group, or the whole match."""
     try:
-        match = re.search(pattern, text)
+        match = re.search(unicodedata.normalize("NFC", pattern), unicodedata.normalize("NFC", text))
     except re.error as error:
         raise UserError(f"{option} {pattern!r} isn't a regular expression: {error}.") from None
     return match and match[min(1, match.re.groups)]
