@@ -34,3 +34,11 @@ def text_run(corpus, tmp_path_factory):
 
     settings = ["train.epochs=1", "train.repeats=1", "train.generated=0"]
     return train("text", [f"data={corpus.folder}", f"out={tmp_path_factory.mktemp('runs') / 'text'}", *settings])
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `family` runs once for each name in the registry."""
+    from komatrain.models.registry import FAMILIES
+
+    if "family" in metafunc.fixturenames:
+        metafunc.parametrize("family", list(FAMILIES))

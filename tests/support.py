@@ -25,6 +25,8 @@ needs_public_data = pytest.mark.skipif(
 )
 RULES = InputRules(stride=32, pad_value=114)
 KOMATRAIN = [sys.executable, "-m", "komatrain"]
+ARCHITECTURES = {"yolo": "yolo11n.yaml", "lite": "lite"}
+"""For each family, a `model.weights` with no pretraining."""
 TINY = [
     "model.weights=yolo11n.yaml",
     "model.size=128",

@@ -4,10 +4,12 @@ from pathlib import Path
 
 from komatrain.errors import UserError
 from komatrain.models.family import Family
+from komatrain.models.lite.family import Lite
 from komatrain.models.yolo.family import Yolo
 
 FAMILIES: dict[str, Family] = {
     "yolo": Yolo(),
+    "lite": Lite(),
 }
 
 

@@ -38,11 +38,11 @@ def releases(tmp_path, monkeypatch):
     server.server_close()
 
 
-@pytest.mark.parametrize("family", ["yolov8n", "yolo11n", "yolo26n"])
-def test_pretrained_weights_are_fetched_by_name_loaded_and_trained(family, releases, corpus, tmp_path):
+@pytest.mark.parametrize("version", ["yolov8n", "yolo11n", "yolo26n"])
+def test_pretrained_weights_are_fetched_by_name_loaded_and_trained(version, releases, corpus, tmp_path):
     first = "model.0.conv.weight"
-    original = save_pretrained(releases / f"{family}.pt", f"{family}.yaml").state_dict()[first].float()
-    settings = [f"model.weights={family}.pt", "train.epochs=1", "train.warmup_steps=0", "commercial=true"]
+    original = save_pretrained(releases / f"{version}.pt", f"{version}.yaml").state_dict()[first].float()
+    settings = [f"model.weights={version}.pt", "train.epochs=1", "train.warmup_steps=0", "commercial=true"]
     run = train("text", [f"data={corpus.folder}", f"out={tmp_path / 'run'}", *TINY, *settings])
     trained = weights.read_weights(run.best).model
     assert trained.names == {0: "text-region", 1: "sfx"}

@@ -1,0 +1,1 @@
+"""The lite family: komatrain's own detector, which owes nothing to Ultralytics."""
