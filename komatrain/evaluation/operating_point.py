@@ -12,16 +12,20 @@ from komatrain.errors import UserError, require_choice
 from komatrain.evaluation.grid import Grid, LevelledBoxes, judge_grid
 from komatrain.evaluation.ready import EPSILON, Judgement, Truth, stacked
 from komatrain.geometry import POLICIES, Array, pad
-from komatrain.labels import LabelSpec, Policy
+from komatrain.labels import SFX, TEXT, LabelSpec, Policy
 from komatrain.pages import Box
 
 EMIT_NOTHING = 1.01
 CONFIDENCES = np.array([0.001, 0.01, 0.025, *np.round(np.arange(1, 21) * 0.05, 2), EMIT_NOTHING])
 CAPS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.75, 1.0, 2.0)
-PRICE_OF_AREA = 0.03
-"""The part of ready that a setting gives up for each doubling of its median crop's area."""
+PRICE_OF_LETTERING_AREA = 0.10
+"""The part of ready that a setting gives up for each doubling of its median crop's area.
+
+It is high because OCR fails as soon as a crop takes in the balloon's edge. benchmarks/legibility.py measures that.
+"""
+PRICE_OF_OTHER_AREA = 0.03
 PRICE_OF_CROPS = 0.05
-"""The part that it gives up for each crop per region."""
+"""The part of ready that a setting gives up for each crop per region."""
 FEWEST_REGIONS = 20
 """With fewer validation regions than this, a label beside the main one keeps the point that it started with."""
 
@@ -74,6 +78,10 @@ def judge_at(point: OperatingPoint, truth: Truth, found: Sequence[Scored]) -> Ju
     return truth.judge(pad(boxes, truth.windows[page], point.policy, point.cap, page), page)
 
 
+def price_of_area(spec: LabelSpec) -> float:
+    return PRICE_OF_LETTERING_AREA if spec.name in (TEXT.name, SFX.name) else PRICE_OF_OTHER_AREA
+
+
 class Settings:
     """Every setting that fits the crop budget. Its tables are indexed by policy, cap and confidence."""
 
@@ -100,7 +108,8 @@ class Settings:
         """Ready, less the price of the crops' area and number. The price is a part of ready, so some always remains."""
         doublings = np.log2(np.where(np.isfinite(self.ready.area), self.ready.area, 1).clip(1))
         crops_per_region = self.crops / max(1, len(self.truth))
-        return self.ready.figure * (1 - PRICE_OF_AREA) ** doublings * (1 - PRICE_OF_CROPS) ** crops_per_region
+        after_area = self.ready.figure * (1 - price_of_area(self.truth.spec)) ** doublings
+        return after_area * (1 - PRICE_OF_CROPS) ** crops_per_region
 
     def best(self, merit: Array, allowed: Array, least_cap: float = 0) -> OperatingPoint:
         """The allowed setting of most merit. `least_cap` gives way where the best boxes aren't allowed that much."""
@@ -124,6 +133,9 @@ def search(truth: Truth, found: Sequence[Scored], least_confidence: float = 0, l
     # With no ready crop to measure, the budget is held against the crop that has most of each region.
     if (fitting := (settings.ready.figure == 0) & settings.within_area_budget(settings.share)).any():
         return settings.best(settings.share.figure, fitting, least_cap)
-    if (unpadded := np.zeros_like(fitting) | (np.equal(CAPS, 0)[:, None] & (settings.crops > 0))).any():
+    # Nothing fits, so the tightest setting that emits crops wins.
+    unpadded = np.zeros_like(fitting)
+    unpadded[:, CAPS.index(0)] = settings.crops > 0
+    if unpadded.any():
         return settings.best(settings.net_ready(), unpadded)
     return OperatingPoint(EMIT_NOTHING, "contact", 0.0)

@@ -10,12 +10,12 @@ from komatrain.evaluation import grid
 from komatrain.evaluation.operating_point import (
     CAPS,
     CONFIDENCES,
-    PRICE_OF_AREA,
     PRICE_OF_CROPS,
     OperatingPoint,
     Scored,
     Settings,
     judge_at,
+    price_of_area,
     search,
 )
 from komatrain.evaluation.ready import Truth
@@ -64,7 +64,7 @@ def test_the_search_equals_judging_each_setting_alone(seed, label, monkeypatch):
         assert settings.crops[index[2]] == alone.crops
     net = {
         point: one.balanced_ready
-        * (1 - PRICE_OF_AREA) ** math.log2(max(1, one.median_area_ratio))
+        * (1 - price_of_area(truth.spec)) ** math.log2(max(1, one.median_area_ratio))
         * (1 - PRICE_OF_CROPS) ** (one.crops / len(truth))
         for point, one in judged.items()
         if one.ready
@@ -89,8 +89,8 @@ def test_loose_crops_cannot_buy_ready_unless_the_budget_is_raised():
 
 
 def test_a_looser_crop_must_pay_for_itself():
-    assert search(*one_box_a_page([SQUARE] * 9 + [shrunk(14)])).cap == 0.2
-    assert search(*one_box_a_page([SQUARE] * 199 + [shrunk(14)])).cap == 0
+    assert search(*one_box_a_page([SQUARE] * 4 + [shrunk(14)])).cap == 0.2
+    assert search(*one_box_a_page([SQUARE] * 19 + [shrunk(14)])).cap == 0
 
 
 def test_an_extra_crop_must_pay_for_itself():
