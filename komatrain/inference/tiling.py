@@ -12,6 +12,8 @@ from komatrain.evaluation.operating_point import Scored
 from komatrain.geometry import Array, greedy_pairs, hull, intersection, iou
 
 STRIP_OVERLAP = 1 / 3
+NEAR_AN_EDGE = 0.025
+"""A box that ends within this share of a tile's length from its edge may have been cut there."""
 
 
 @dataclass(frozen=True)
@@ -35,37 +37,62 @@ def tiles_for(width: int, height: int, spread: bool) -> list[Tile]:
     return [Tile((0, at, width, at + length) if height > width else (at, 0, at + length, height)) for at in starts]
 
 
-def _links(a: Scored, b: Scored, band: Array, wanted: Array) -> list[tuple[int, int]]:
-    """One-to-one pairs of boxes that agree where both tiles can see, the surest first."""
-    agreement = iou(intersection(a.boxes, band)[:, None], intersection(b.boxes, band))
-    weaker, stronger = np.minimum(a.scores[:, None], b.scores), np.maximum(a.scores[:, None], b.scores)
-    return greedy_pairs(agreement * weaker * (wanted & (agreement > 0.5) & (weaker > 0.1 * stronger)))
+class _Seam:
+    """Two neighbouring tiles' boxes, and the band of the page that both tiles see."""
+
+    def __init__(self, tiles: tuple[Tile, Tile], found: tuple[Scored, Scored]) -> None:
+        before, after = tiles
+        self.a, self.b = found
+        self.band = intersection(np.array(before.box), np.array(after.box))
+        start = 1 if after.box[1] > before.box[1] else 0
+        end = start + 2
+        near = NEAR_AN_EDGE * (before.box[end] - before.box[start])
+        a_at_end, b_at_end = (one.boxes[:, end] > self.band[end] - near for one in found)
+        a_at_start, b_at_start = (one.boxes[:, start] < self.band[start] + near for one in found)
+        self.a_cut = a_at_end & (not before.bridge)
+        self.b_cut = b_at_start & (not after.bridge)
+        # A fragment is a cut box that the other tile had a whole view of.
+        of_a_strip = not (before.bridge or after.bridge)
+        self.a_fragments = self.a_cut & ~a_at_start & of_a_strip
+        self.b_fragments = self.b_cut & ~b_at_end & of_a_strip
+
+    def links(self) -> list[tuple[int, int]]:
+        """One-to-one pairs of boxes, one of them cut, that agree within the band. The surest come first."""
+        a, b = self.a, self.b
+        agreement = iou(intersection(a.boxes, self.band)[:, None], intersection(b.boxes, self.band))
+        weaker = np.minimum(a.scores[:, None], b.scores)
+        stronger = np.maximum(a.scores[:, None], b.scores)
+        linkable = (self.a_cut[:, None] | self.b_cut) & (agreement > 0.5) & (weaker > 0.1 * stronger)
+        return greedy_pairs(np.where(linkable, agreement * weaker, 0))
+
+
+def _chains(tiles: Sequence[Tile], found: Sequence[Scored]) -> tuple[Array, Array]:
+    """For all the tiles' boxes in turn: the first box of each one's chain of links, and which are fragments."""
+    starts = np.cumsum([0, *(len(one.scores) for one in found)])
+    chain = np.arange(starts[-1])
+    fragment = np.zeros(starts[-1], dtype=bool)
+    for n, seam in enumerate(map(_Seam, pairwise(tiles), pairwise(found))):
+        for i, j in seam.links():
+            chain[starts[n + 1] + j] = chain[starts[n] + i]
+        fragment[starts[n] : starts[n + 1]] |= seam.a_fragments
+        fragment[starts[n + 1] : starts[n + 2]] |= seam.b_fragments
+    return chain, fragment
 
 
 def stitch(tiles: Sequence[Tile], found: Sequence[Scored]) -> Scored:
-    """Boxes that two tiles both saw whole still come out twice, for NMS to settle."""
-    axis = int(tiles[1].box[1] > 0)
-    starts = np.cumsum([0, *(len(one.scores) for one in found)])
-    chain = np.arange(starts[-1])
-    speaks = np.concatenate([np.full(len(one.scores), not tile.bridge) for tile, one in zip(tiles, found, strict=True)])
-    fragment = np.zeros(starts[-1], dtype=bool)
-    for n, ((before, a), (after, b)) in enumerate(pairwise(zip(tiles, found, strict=True))):
-        band = intersection(np.array(before.box), np.array(after.box))
-        near = 0.025 * (before.box[axis + 2] - before.box[axis])
-        a_cut = (a.boxes[:, axis + 2] > band[axis + 2] - near) & (not before.bridge)
-        b_cut = (b.boxes[:, axis] < band[axis] + near) & (not after.bridge)
-        for i, j in _links(a, b, band, a_cut[:, None] | b_cut):
-            chain[starts[n + 1] + j] = chain[starts[n] + i]
-        if not (before.bridge or after.bridge):
-            # The other tile had a better view of these, so they stand only if it saw them too.
-            fragment[starts[n] : starts[n + 1]] |= a_cut & (a.boxes[:, axis] > band[axis] + near)
-            fragment[starts[n + 1] : starts[n + 2]] |= b_cut & (b.boxes[:, axis + 2] < band[axis + 2] - near)
-    boxes, scores = np.concatenate([one.boxes for one in found]), np.concatenate([one.scores for one in found])
+    """One box for each chain of linked boxes, unless it has only fragments and a bridge's boxes.
+
+    Boxes that two tiles both saw whole still come out twice, for NMS to settle.
+    """
+    boxes = np.concatenate([one.boxes for one in found])
+    scores = np.concatenate([one.scores for one in found])
+    of_a_bridge = np.repeat([tile.bridge for tile in tiles], [len(one.scores) for one in found])
+    chain, fragment = _chains(tiles, found)
     by_chain = np.argsort(chain, kind="stable")
     groups = np.split(by_chain, np.flatnonzero(np.diff(chain[by_chain])) + 1)
-    stands = speaks & ~fragment
+    stands = ~of_a_bridge & ~fragment
     kept = [group for group in groups if stands[group].any()]
     return Scored(
         np.array([hull(boxes[group]) for group in kept]).reshape(-1, 4),
-        np.array([scores[group[speaks[group]]].max() for group in kept]),
+        np.array([scores[group[~of_a_bridge[group]]].max() for group in kept]),
     )
