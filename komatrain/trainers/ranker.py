@@ -13,13 +13,16 @@ from komatrain.configs.schema import OrderConfig
 from komatrain.console import track
 from komatrain.evaluation.order import Attempt, ordered_boxes
 from komatrain.geometry import Array
-from komatrain.models.ranker.features import FEATURES, decode, plain_cuts
+from komatrain.models.ranker.features import FEATURES, cuts_agree, decode, plain_cuts
 from komatrain.models.ranker.onnx_file import ranker_inputs
 from komatrain.pages import Page
 from komatrain.parallel import threaded_map
 
 DISTANT_PAIRS_KEPT = 0.2
 """Panels three or more places apart are easy and many, so the histogram booster trains on a sample of them."""
+PLAIN_PAIRS_KEPT = 0.3
+"""Most generated pairs are settled by plain cuts. A sample of those, weighted up, teaches as much in half the time."""
+BINS = 64
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,8 @@ class Stack:
 
 def stacks_of(pages: Sequence[Page], jitter: float = 0.0, seed: int = 0) -> list[Stack]:
     """`jitter` is the standard deviation of each side's error, as a share of the page."""
-    by_count, rng = defaultdict(list), np.random.default_rng(seed)
+    by_count = defaultdict(list)
+    rng = np.random.default_rng(seed)
     for index, page in enumerate(pages):
         if (boxes := ordered_boxes(page)) is not None:
             extent = np.minimum(page.size, 1.6 * min(page.size))  # a strip's boxes err no more than a page's
@@ -48,29 +52,47 @@ class Pairs:
     features: Array
     a_first: Array
     page: Array
+    weight: Array
 
 
 def pairs_of(pages: Sequence[Page], config: OrderConfig, seed: int) -> Pairs:
-    rng, parts = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    parts = []
     for stack in (*stacks_of(pages), *(stacks_of(pages, config.jitter, seed) if config.jitter else ())):
         features = FEATURES[config.features](np, stack.boxes, stack.size, stack.rtl)
         page, a, b = np.indices(features.shape[:3])
         sampled = (abs(a - b) < 3) | (rng.random(a.shape) < DISTANT_PAIRS_KEPT) | (config.booster == "exact")
         kept = (a != b) & sampled
-        parts.append((features[kept], (a < b)[kept], stack.pages[page[kept]]))
+        parts.append((features[kept], (a < b)[kept], stack.pages[page[kept]], np.ones(kept.sum())))
     return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _thinned(pairs: Pairs, generated: Array, seed: int) -> Pairs:
+    plain = generated & cuts_agree(pairs.features, pairs.a_first)
+    kept = ~plain | (np.random.default_rng(seed).random(len(plain)) < PLAIN_PAIRS_KEPT)
+    weight = np.where(plain, pairs.weight / PLAIN_PAIRS_KEPT, pairs.weight)
+    return Pairs(pairs.features[kept], pairs.a_first[kept], pairs.page[kept], weight[kept])
+
+
+def _binned(column: Array) -> Array:
+    """Each value as the nearest of a few. scikit-learn's own binning of weighted rows takes as long as the fit."""
+    values = np.unique(column)
+    if len(values) > BINS:
+        values = np.unique(np.quantile(column, (np.arange(BINS) + 0.5) / BINS, method="lower"))
+    return values[np.searchsorted((values[1:] + values[:-1]) / 2, column)]
 
 
 def fit(pairs: Pairs, rows: Array, config: OrderConfig, seed: int) -> Any:
     common = {"learning_rate": config.lr, "max_depth": config.depth, "random_state": seed}
-    classifier = (
-        GradientBoostingClassifier(n_estimators=config.trees, **common)
-        if config.booster == "exact"
-        else HistGradientBoostingClassifier(
-            max_iter=config.trees, early_stopping=False, l2_regularization=5, max_bins=64, **common
+    features = pairs.features[rows]
+    if config.booster == "exact":
+        classifier = GradientBoostingClassifier(n_estimators=config.trees, **common)
+    else:
+        classifier = HistGradientBoostingClassifier(
+            max_iter=config.trees, early_stopping=False, l2_regularization=5, max_bins=BINS, **common
         )
-    )
-    return classifier.fit(pairs.features[rows], pairs.a_first[rows].astype(int))
+        features = np.column_stack([_binned(column) for column in features.T])
+    return classifier.fit(features, pairs.a_first[rows].astype(int), sample_weight=pairs.weight[rows])
 
 
 def _attempts(pages: Sequence[Page], jitter: float, table: Callable[[Stack], Array], by_votes: bool) -> list[Attempt]:
@@ -110,6 +132,8 @@ def cross_validate(
 ) -> CrossValidation:
     """Every row knows its page, jittered copies too, so nothing of a held-out book trains. `extra` always trains."""
     pairs = pairs_of([*pages, *extra], config, seed)
+    if config.features == "page":
+        pairs = _thinned(pairs, pairs.page >= len(pages), seed)
     fold_of_row = np.concatenate([fold, np.full(len(extra), -1)])[pairs.page]
 
     def run(held: int | None) -> tuple[Any, list[Attempt], list[Attempt]]:

@@ -26,15 +26,16 @@ from komatrain.runs.lineage import Lineage
 from komatrain.trainers.ranker import attempts_by_cuts, cross_validate
 
 MANY_BOOKS = 50
-MOST_PAGES_FOR_BASELINE = 1000
 
 
 def ordered_pages(corpus: Corpus) -> list[Page]:
-    pages = [page for page in corpus.split("train", "val") if ordered_boxes(page) is not None]
+    """As people labelled them: a model's boxes or order neither train a ranker nor score one."""
+    pages = [page.as_people_labelled_it() for page in corpus.split("train", "val") if ordered_boxes(page) is not None]
     if not pages:
         raise UserError(
-            f"{corpus.folder} has no page with two or more panels in a labelled reading order, outside its test books. "
-            "Manga109, COCO, VOC and YOLO labels carry none. The shipped ranker needs no training: use --model order."
+            f"{corpus.folder} has no page with two or more panels that people drew and ordered, outside its test "
+            "books. Manga109, COCO, VOC and YOLO labels carry no order, and predictions don't count. "
+            "The shipped ranker needs no training: use --model order."
         )
     return pages
 
@@ -106,14 +107,15 @@ def _examples(ranker: Ranker) -> list[dict[str, object]]:
 
 
 def fit_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, lineage: Lineage) -> list[str]:
-    pages, options = ordered_pages(corpus), config.order
+    pages = ordered_pages(corpus)
+    options = config.order
     fold, method = _folds(pages, options.folds)
     scored = cross_validate(pages, fold, list(layout_pages(options.generated_pages, config.seed)), options, config.seed)
     write_ranker(run.ranker, scored.classifier, RankerInfo(FORMAT_VERSION, options.features, lineage))
     ranker = Ranker(run.ranker)
     write_json(run.path / "order-examples.json", _examples(ranker))
     attempts = {"this model": scored.attempts, "Recursive cuts": attempts_by_cuts(pages)}
-    if len(pages) <= MOST_PAGES_FOR_BASELINE if options.baseline is None else options.baseline:
+    if options.baseline:
         inkwell = build(RankerConfig, recipe_settings("order-inkwell")).order
         attempts["order-inkwell"] = cross_validate(pages, fold, [], inkwell, config.seed).attempts
     results = {name: order_result(own) for name, own in attempts.items()}
@@ -131,7 +133,7 @@ def fit_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, lineage: Li
         tables += order_tables("text order", {"this model": text}, summary[-1:])
     several = sum(len(page.labelled("panel")) > 1 for page in corpus.split("train", "val"))
     if several > len(pages):
-        summary.append(f"Skipped {counted(several - len(pages), 'page')} without an order label.")
+        summary.append(f"Skipped {counted(several - len(pages), 'page')} without people's panels and order.")
     write_csv(run.results_file, _rows(results))
     write_report(run.path / "report.html", f"Reading order: {run.path.name}", tables)
     return [*summary, "report.html has the figures by book and layout, and the pages whose labels are worth a look."]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from komatrain.configs.loading import load_config
+from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.generated.order_pages import layout_pages
 from komatrain.errors import UserError
 from komatrain.geometry import as_boxes, boxes_of
@@ -108,7 +109,14 @@ def test_a_run_leaves_out_test_books_counts_unordered_pages_and_reports(tmp_path
         [*several(45, 4), page(*GRID, label="panel", book="grid", number=999)], tmp_path, test=["sidebar"], val=["grid"]
     )
     run = train(
-        "order", [f"data={corpus.folder}", f"out={tmp_path / 'run'}", "order.generated_pages=30", "order.trees=20"]
+        "order",
+        [
+            f"data={corpus.folder}",
+            f"out={tmp_path / 'run'}",
+            "order.generated_pages=30",
+            "order.trees=20",
+            "order.baseline=true",
+        ],
     )
     assert [row["book"] for row in run.results()] == ["grid", "tiers", "(all)"]
     summary = "\n".join(run.record.summary)
@@ -124,6 +132,19 @@ def test_a_corpus_with_no_order_is_refused_with_the_reason(tmp_path):
     corpus = corpus_of([page(*GRID, label="panel", number=n) for n in range(5)], tmp_path)
     with pytest.raises(UserError, match="--model order"):
         train("order", [f"data={corpus.folder}", f"out={tmp_path / 'run'}"])
+
+
+def test_a_models_boxes_and_order_neither_train_nor_score_and_the_comparison_is_opt_in(tmp_path):
+    by_people = [replace(own, book="people", page=n) for n, own in enumerate(several(10, 4))]
+    backwards = page(*GRID[::-1], label="panel", ordered=True, direction="ltr")
+    marks = [{"machine_made": True}, {"machine_made": ("order",)}, {"order_confidence": 0.9}]
+    by_models = [replace(backwards, book="models", page=n, **mark) for n, mark in enumerate(marks)]
+    Corpus(tmp_path, by_people + by_models, {"train": ["people", "models"]}, []).save(tmp_path / "c")
+    settings = [f"data={tmp_path / 'c'}", f"out={tmp_path / 'run'}", "order.generated_pages=0", "order.trees=5"]
+    run = train("order", settings)
+    assert [(row["book"], row["pages"]) for row in run.results()][:-1] == [("people", len(by_people))]
+    assert "order-inkwell" not in " ".join(run.record.summary)
+    assert evaluate("order", tmp_path / "c", split="train")[0].order.books.keys() == {"people"}
 
 
 @pytest.mark.system

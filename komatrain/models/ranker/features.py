@@ -147,6 +147,13 @@ def page_features(xp: Any, boxes: Tensor, size: Tensor, rtl: Tensor) -> Tensor:
     return _stacked(xp, [*cuts, *offsets, xp.clip(x_shared, -1, 1), xp.clip(y_shared, -1, 1), inside, *context])
 
 
+def cuts_agree(features: Tensor, a_first: Tensor) -> Tensor:
+    """For NumPy rows of `page_features`: whether the cuts at every tolerance give that order, none being forced."""
+    verdicts = features[:, 0 : 2 * len(TOLERANCES) : 2]
+    forced = features[:, 1 : 2 * len(TOLERANCES) : 2]
+    return ((verdicts != 0) & ((verdicts > 0) == a_first[:, None]) & (forced == 0)).all(axis=1)
+
+
 FEATURES: dict[str, Callable[[Any, Tensor, Tensor, Tensor], Tensor]] = {"pair": pair_features, "page": page_features}
 
 
