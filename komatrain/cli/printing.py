@@ -65,8 +65,11 @@ def audit(result: Audit) -> None:
     counts = ", ".join(f"{count:,} {label}" for label, count in result.regions.items())
     tables([Table(f"Ready ceiling by book ({result.pages:,} pages; {counts})", ["book", *labels], rows)])
     for kind, count in result.counts.items():
-        shown = [f"  {note.page}  {note.detail}" for note in result.findings if note.kind == kind][:FINDINGS_SHOWN]
-        lines([f"{kind}: {count:,}", *shown, *["  ... --json lists them all"] * (count > FINDINGS_SHOWN)])
+        print(f"{kind}: {count:,}")
+        for note in [note for note in result.findings if note.kind == kind][:FINDINGS_SHOWN]:
+            print("", *filter(None, (note.page, note.image, note.detail)), sep="  ")
+        if count > FINDINGS_SHOWN:
+            print("  ... --json lists more")
     if not result.counts:
         print("No findings.")
 

@@ -1,6 +1,8 @@
 """The things that `evaluate` compares, behind one interface: models, prediction files and the classical baseline."""
 
+import zipfile
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,11 +21,13 @@ from komatrain.inference.detection import NOTHING, Found, detect
 from komatrain.labels import Label, in_usual_order
 from komatrain.models.info import Network
 from komatrain.models.loading import load_model
-from komatrain.models.locating import SHIPPED, files_of, model_file
+from komatrain.models.locating import MODEL_SUFFIXES, SHIPPED, files_of, model_file
 from komatrain.models.ranker.onnx_file import Ranker
 from komatrain.pages import Page
 from komatrain.parallel import threaded_map
 from komatrain.runs.lineage import Lineage
+
+_BYTE_ORDER_MARKS_AND_SPACE = b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n"
 
 
 @dataclass
@@ -33,12 +37,13 @@ class Candidate:
     found: dict[str, Found] = field(default_factory=dict)
     """By page name. A page that the candidate lacks is absent."""
     lines: dict[str, Page] = field(default_factory=dict)
-    """A prediction file's own regions, with any crops and order."""
+    """A prediction file's own regions, if it gives any crops or order."""
     points: Mapping[Label, OperatingPoint] = field(default_factory=dict)
     tuned_on: Sequence[str] = ()
     lineage: Lineage | None = None
     network: Network | None = None
     ranker: Ranker | None = None
+    found_in_a_file: bool = False
     images: Collection[str] = ()
     """Those that a prediction file names."""
 
@@ -56,14 +61,36 @@ class Candidate:
         return any(region.crop for region in [region for region in regions if region.label == label] or regions)
 
     def run_on(self, pages: Sequence[Page]) -> None:
-        if self.lines or not self.labels:
+        if self.found_in_a_file or not self.labels:
             return
         pages = [page for page in pages if page.name not in self.found and set(page.annotated) & set(self.labels)]
         results = detect(self.network, pages) if self.network else threaded_map(classical, pages)
         self.found |= dict(zip((page.name for page in pages), track(results, self.name, len(pages)), strict=True))
 
 
+def _require_predictions(path: Path) -> None:
+    """Refuse a file that no reader of labels would take, for which their messages would name the wrong cause."""
+    if not path.is_file() or path.suffix.lower() in (".yaml", ".yml"):
+        return
+    if zipfile.is_zipfile(path):
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:  # the readers name a damaged one
+            if any(name.endswith("/data.pkl") for name in archive.namelist()):
+                raise UserError(
+                    f"{path} is a PyTorch checkpoint, not a model file. A run's last.ckpt only resumes its training: "
+                    "give the run's folder instead."
+                )
+        return
+    with path.open("rb") as file:
+        start = file.read(4096).lstrip(_BYTE_ORDER_MARKS_AND_SPACE)
+    if start and not start.startswith((b"{", b"[", b"<")):
+        raise UserError(
+            f"{path} is neither a model nor a file of predictions. Give a run folder, a model file "
+            f"({', '.join(MODEL_SUFFIXES)}), or predictions, such as a pages, COCO results, Kumiko or mokuro file."
+        )
+
+
 def _from_file(name: str, corpus: Corpus, class_map: Mapping[str, str], merge_fragments: bool) -> Candidate:
+    _require_predictions(Path(name))
     predictions, guessed = read_predictions(Path(name), corpus, class_map)
     lines = {page.name: page for page in Matcher(corpus.pages).match(predictions, guessed) if page}
     if not lines:
@@ -71,7 +98,9 @@ def _from_file(name: str, corpus: Corpus, class_map: Mapping[str, str], merge_fr
     claimed = in_usual_order(label for page in lines.values() for label in page.labels)
     images = {page.image for page in predictions if page.image}
     # A file that names no label at all is one in which nothing was found.
-    candidate = Candidate(name, claimed or corpus.labels, lines=lines, images=images)
+    candidate = Candidate(name, claimed or corpus.labels, found_in_a_file=True, images=images)
+    if any(region.crop or region.order is not None for page in lines.values() for region in page.regions):
+        candidate.lines = lines
     for key, page in lines.items():
         found = {}
         for label in candidate.labels:

@@ -3,7 +3,7 @@
 A confidence is known here by its level, which is its index. A set of levels is the bits of one integer.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -121,7 +121,7 @@ def _levels_as_first(region: Array, held_at: Array) -> Array:
     return held_at & ~seen
 
 
-def _by_level(truth: Truth, offers: Sequence[Sequence[Array]], levels: int) -> Iterator[tuple[float, float]]:
+def _by_level(truth: Truth, offers: Iterable[Sequence[Array]], levels: int) -> Iterator[tuple[float, float]]:
     """The figure and the median area, when each region takes its best crop, and the smallest of equally good ones."""
     region, worth, ratio, held_at = map(np.concatenate, zip(*offers, strict=True))
     by_ratio = np.argsort(ratio)
@@ -138,12 +138,16 @@ def _by_level(truth: Truth, offers: Sequence[Sequence[Array]], levels: int) -> I
             yield 0.0, np.inf
 
 
+def _by_cap(truth: Truth, found: LevelledBoxes, policy: Policy, caps: Sequence[float], by_share: bool) -> Array:
+    variants = [_Variants(truth, block, policy, caps[-1]) for block in found.in_blocks()]
+    falling = [
+        list(_by_level(truth, (offer for block in variants for offer in block.offers(cap, by_share)), found.levels))
+        for cap in reversed(caps)
+    ]
+    return np.array(falling[::-1])
+
+
 def judge_grid(truth: Truth, found: LevelledBoxes, caps: Sequence[float], by_share: bool = False) -> Grid:
     """Ready at every setting, or with `by_share` the mean share. `caps` rise, and there are at most 31 levels."""
-    table = np.zeros((len(POLICIES), len(caps), found.levels, 2))
-    for p, policy in enumerate(POLICIES):
-        variants = [_Variants(truth, block, policy, caps[-1]) for block in found.in_blocks()]
-        for c in reversed(range(len(caps))):
-            offers = [offer for block in variants for offer in block.offers(caps[c], by_share)]
-            table[p, c] = list(_by_level(truth, offers, found.levels))
+    table = np.array([_by_cap(truth, found, policy, caps, by_share) for policy in POLICIES])
     return Grid(table[..., 0], table[..., 1])

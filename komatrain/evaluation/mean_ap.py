@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from komatrain.evaluation.operating_point import Scored
-from komatrain.evaluation.ready import Truth, stacked
+from komatrain.evaluation.ready import EPSILON, Truth, stacked
 from komatrain.geometry import Array, area, greedy_pairs, iou
+
+MOST_DETECTIONS = 100
+"""COCO scores only this many of a page's boxes."""
+LEAST_IOU = 0.5
 
 
 @dataclass(frozen=True)
@@ -25,24 +29,46 @@ def _annotations(boxes: Array, pages: Array, scores: Array) -> list[dict[str, ob
     ]
 
 
+def _within_reach(truth: Truth, boxes: Array, pages: Array) -> Array:
+    """Which regions some box could be matched to."""
+    reached = np.zeros(len(truth), dtype=bool)
+    for box, region in truth.meetings(boxes, pages):
+        reached[region[iou(boxes[box], truth.boxes[region]) >= LEAST_IOU - EPSILON]] = True
+    return reached
+
+
 def mean_ap(truth: Truth, found: Sequence[Scored]) -> MeanAp:
     from faster_coco_eval.core.coco import COCO
     from faster_coco_eval.core.faster_eval_api import COCOeval_faster
 
-    boxes, pages = stacked([one.boxes for one in found])
-    if not len(boxes) or not len(truth):
+    surest = [np.argsort(-one.scores, kind="stable")[:MOST_DETECTIONS] for one in found]
+    boxes, pages = stacked([one.boxes[kept] for one, kept in zip(found, surest, strict=True)])
+    reached = _within_reach(truth, boxes, pages)
+    if not reached.any():
         return MeanAp(0.0, 0.0)
+    scores = np.concatenate([one.scores[kept] for one, kept in zip(found, surest, strict=True)])
     frame = {"images": [{"id": page} for page in range(len(found))], "categories": [{"id": 1, "name": truth.label}]}
-    labels = COCO({**frame, "annotations": _annotations(truth.boxes, truth.page, np.ones(len(truth)))})
-    guesses = COCO({**frame, "annotations": _annotations(boxes, pages, np.concatenate([one.scores for one in found]))})
-    scorer = COCOeval_faster(labels, guesses, "bbox", print_function=lambda *_: None)
+    labels = _annotations(truth.boxes[reached], truth.page[reached], np.ones(reached.sum()))
+    scorer = COCOeval_faster(
+        COCO({**frame, "annotations": labels}),
+        COCO({**frame, "annotations": _annotations(boxes, pages, scores)}),
+        "bbox",
+        print_function=lambda *_: None,
+    )
+    # The library keeps the IoU of every pair on every page, so it is spared the regions that no box can match.
+    # They count only in recall's divisor, and each step of recall is restated as a share of the other regions.
+    hits_needed = np.searchsorted(np.arange(len(truth) + 1) / len(truth), scorer.params.recThrs)
+    scorer.params.recThrs = (hits_needed - 0.5) / reached.sum()
+    scorer.params.maxDets = [MOST_DETECTIONS]
+    scorer.params.areaRng = scorer.params.areaRng[:1]  # all sizes together
+    scorer.params.areaRngLbl = scorer.params.areaRngLbl[:1]
     scorer.evaluate()
     scorer.accumulate()
-    scorer.summarize()
-    return MeanAp(float(scorer.stats[1]), float(scorer.stats[0]))
+    by_iou = scorer.eval["precision"]
+    return MeanAp(float(by_iou[0].mean()), float(by_iou.mean()))
 
 
-def best_pairs(a: Array, b: Array, least: float = 0.5) -> list[tuple[int, int]]:
+def best_pairs(a: Array, b: Array, least: float = LEAST_IOU) -> list[tuple[int, int]]:
     """One-to-one pairs of boxes, the highest IoU first."""
     table = iou(a[:, None], b)
     return greedy_pairs(np.where(table >= least, table, 0))

@@ -18,7 +18,8 @@ def doubtful_labels(model: PathLike, pages: Sequence[Page]) -> Iterator[Note]:
     pages = [page for page in pages if set(page.annotated) & set(network.info.labels)]
     for page, found in zip(pages, track(detect(network, pages), "checking labels", len(pages)), strict=True):
         for label in (label for label in network.info.labels if label in page.annotated):
-            labelled, sure = boxes_of(page.labelled(label)), found[label].above(SURE)
+            labelled = boxes_of(page.labelled(label))
+            sure = found[label].above(SURE)
             covered = overlap(sure.boxes[:, None], labelled).max(axis=1, initial=0) / area(sure.boxes)
             for box, score in zip(sure.boxes[covered < 0.25], sure.scores[covered < 0.25], strict=True):
                 yield Note(

@@ -1,21 +1,24 @@
 """`komatrain audit`: what in a corpus's labels could hold a model back, or flatter it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from komatrain.datasets.corpus.corpus import Corpus, Note
 from komatrain.datasets.corpus.duplicates import near_pairs
-from komatrain.evaluation.ready import READY, Truth
+from komatrain.datasets.io.images import address_of
+from komatrain.evaluation.ready import Truth
 from komatrain.files import PathLike
-from komatrain.geometry import as_box, iou, overlap, short_side
-from komatrain.labels import BUILT_IN
+from komatrain.geometry import Array, as_box, iou, overlap, short_side
 
 TINY = 12
 """Pixels on the short side."""
 DUPLICATE_IOU, NESTED_SHARE, GRAZING_SHARE = 0.9, 0.9, 0.25
+MOST_LISTED = 10_000
+"""Findings about boxes, of one kind and label. Pairs of boxes can run into millions, so the rest are only counted."""
 
 
 @dataclass(frozen=True)
@@ -25,58 +28,78 @@ class Audit:
     counts: dict[str, int]
     """How many findings there are of each kind."""
     ceilings: dict[str, dict[str, float]]
-    """By book, then label."""
+    """By book, then label, for the labels that people made."""
     findings: list[Note]
 
 
-def _box_findings(truth: Truth) -> Iterator[Note]:
-    def note(kind: str, *regions: int) -> Note:
-        boxes = " and ".join(str(list(as_box(truth.boxes[region]))) for region in regions)
-        return Note(kind, truth.pages[truth.page[regions[0]]].name, f"{truth.label} {boxes}")
+def _suspect_boxes(truth: Truth) -> Iterator[tuple[str, Array]]:
+    """In blocks: a kind of finding, and a row of one or two regions for each case."""
+    yield "tiny", np.argwhere(short_side(truth.boxes) < TINY)
+    for i, j in truth.meetings(truth.boxes, truth.page):
+        pairs = np.column_stack([i, j])[i < j]
+        a, b = truth.boxes[pairs.T]
+        share = overlap(a, b) / truth.areas[pairs].min(axis=1)
+        tests = {
+            "duplicated": iou(a, b) >= DUPLICATE_IOU,
+            "nested": share >= NESTED_SHARE,
+            "overlapping": share >= GRAZING_SHARE,
+            "overlapping by under a quarter": share > 0,
+        }
+        first_to_hold = np.argmax(list(tests.values()), axis=0)
+        yield from ((kind, pairs[first_to_hold == number]) for number, kind in enumerate(tests))
 
-    yield from (note("tiny", region) for region in np.flatnonzero(short_side(truth.boxes) < TINY).tolist())
-    i, j = np.hstack([np.stack(block) for block in truth.meetings(truth.boxes, truth.page)])
-    i, j = i[i < j], j[i < j]
-    share = overlap(truth.boxes[i], truth.boxes[j]) / np.minimum(truth.areas[i], truth.areas[j])
-    kinds = np.select(
-        [iou(truth.boxes[i], truth.boxes[j]) >= DUPLICATE_IOU, share >= NESTED_SHARE, share >= GRAZING_SHARE],
-        ["duplicated", "nested", "overlapping"],
-        "overlapping by under a quarter",
-    )
-    yield from (note(str(kinds[n]), i[n], j[n]) for n in np.flatnonzero(share > 0))
+
+def _box_findings(truth: Truth) -> tuple[list[Note], Counter[str]]:
+    notes = []
+    counts: Counter[str] = Counter()
+    for kind, cases in _suspect_boxes(truth):
+        for regions in cases[: max(0, MOST_LISTED - counts[kind])]:
+            boxes = " and ".join(str(list(as_box(box))) for box in truth.boxes[regions])
+            notes.append(Note(kind, truth.pages[truth.page[regions[0]]].name, f"{truth.label} {boxes}"))
+        counts[kind] += len(cases)
+    return notes, counts
+
+
+def _ceilings(corpus: Corpus) -> dict[str, dict[str, float]]:
+    pages = [page.as_people_labelled_it() for page in corpus.pages]
+    ceilings: dict[str, dict[str, float]] = {}
+    for label in corpus.labels:
+        if len(truth := Truth.where_annotated(pages, corpus.spec(label))):
+            books, book = np.unique([page.book for page in truth.pages], return_inverse=True)
+            regions = np.bincount(book[truth.page])
+            ready = np.bincount(book[truth.page], truth.as_own_crops.is_ready)
+            for number in np.flatnonzero(regions):
+                ceilings.setdefault(str(books[number]), {})[label] = float(ready[number] / regions[number])
+    return ceilings
 
 
 def _leaks(corpus: Corpus) -> Iterator[Note]:
-    for side, other in (("val", "train"), ("test", "train"), ("val", "test")):
-        for page, twin, bits in near_pairs(corpus.split(side), corpus.split(other)):
-            yield Note(
-                "nearly the same page across the split",
-                page.name,
-                f"in {side}, and {twin.name} in {other}; {bits} bits differ",
-            )
+    for split, other in (("val", "train"), ("test", "train"), ("val", "test")):
+        for page, twin, bits in near_pairs(corpus.split(split), corpus.split(other)):
+            detail = f"in {split}, and {twin.name} ({address_of(twin)}) in {other}; {bits} bits differ"
+            yield Note("nearly the same page across the split", page.name, detail)
+
+
+def _with_images(notes: Iterable[Note], corpus: Corpus) -> list[Note]:
+    """Where each page's image is now. A note on a page that was left out keeps the file that it names."""
+    images = {page.name: str(address_of(page)) for page in corpus.pages if page.image}
+    return [replace(note, image=images.get(note.page, note.image)) for note in notes]
 
 
 def audit(data: PathLike, *, model: PathLike | None = None) -> Audit:
     """With a `model`, also list the labels that it finds probably missing or wrong."""
     corpus = Corpus.load(data)
-    findings, regions = list(corpus.notes), {}
-    ceilings: dict[str, dict[str, float]] = {}
-    for label in BUILT_IN:
-        truth = Truth.where_annotated(corpus.pages, corpus.spec(label))
-        if not len(truth):
-            continue
-        regions[str(label)] = len(truth)
-        findings += _box_findings(truth)
-        books, book = np.unique([page.book for page in truth.pages], return_inverse=True)
-        ready = np.bincount(book[truth.page], truth.judge(truth.boxes, truth.page).verdict == READY, len(books))
-        for name, hits, total in zip(
-            books.tolist(), ready, np.bincount(book[truth.page], minlength=len(books)), strict=True
-        ):
-            if total:
-                ceilings.setdefault(name, {})[label] = float(hits / total)
-    findings += _leaks(corpus)
+    findings = [*corpus.notes, *_leaks(corpus)]
     if model is not None:
         from komatrain.labelling.label_checks import doubtful_labels
 
         findings += doubtful_labels(model, corpus.pages)
-    return Audit(len(corpus.pages), regions, dict(Counter(note.kind for note in findings)), ceilings, findings)
+    counts = Counter(note.kind for note in findings)
+    regions = {}
+    for label in corpus.labels:
+        if len(truth := Truth.where_annotated(corpus.pages, corpus.spec(label))):
+            regions[label] = len(truth)
+            listed, counted = _box_findings(truth)
+            findings += listed
+            counts += counted
+    return Audit(len(corpus.pages), regions, dict(counts), _ceilings(corpus), _with_images(findings, corpus))

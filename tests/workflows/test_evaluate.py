@@ -1,28 +1,47 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from msgspec.structs import replace
 
+from komatrain.comparison import candidates
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.formats.coco import as_coco
 from komatrain.errors import UserError
+from komatrain.evaluation.operating_point import OperatingPoint, untuned
+from komatrain.evaluation.results import CandidateResult
 from komatrain.evaluation.tables import result_tables
+from komatrain.labels import TEXT, LabelSpec, spec_of
+from komatrain.models.info import DetectorInfo
 from komatrain.models.weights import read_weights
 from komatrain.pages import Region, write_pages
 from komatrain.workflows.convert import convert
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.predict import predict_to_file
 from komatrain.workflows.prepare import prepare
-from tests.support import PUBLIC, cli, needs_public_data, page, picture, put
+from tests.support import PUBLIC, ROOT, cli, needs_public_data, page, picture, put
 
+FIXTURES = ROOT / "tests" / "fixtures" / "v1"
 BOXES = [(10, 10, 60, 110), (300, 300, 350, 400)]
 
 
 def saved(path, pages):
     write_pages(path, pages)
     return path
+
+
+def validating(folder, pages):
+    Corpus(folder, pages, {"val": sorted({own.book for own in pages})}, []).save(folder / "c")
+    return folder / "c"
+
+
+def with_crops(own, grown_by=0):
+    def crop(x0, y0, x1, y1):
+        return x0 - grown_by, y0 - grown_by, x1 + grown_by, y1 + grown_by
+
+    return replace(own, regions=tuple(replace(region, crop=crop(*region.box)) for region in own.regions))
 
 
 def notes(results):
@@ -136,12 +155,199 @@ def test_contamination_follows_the_picture_under_any_name(corpus, text_run, tmp_
     assert not evaluate(text_run.path, corpus.folder, split="test")[0].contaminated
 
 
-def test_a_detector_with_a_ranker_and_under_stress(corpus, tmp_path):
-    Corpus(tmp_path, corpus.split("val")[:2], corpus.splits, corpus.sources).save(tmp_path / "c")
-    first, again = (evaluate("panel", tmp_path / "c", order="order", stress=True)[0] for _ in range(2))
-    assert first.panel.stress == again.panel.stress and {"glare", "turned 90°"} <= first.panel.stress.keys()
-    assert first.order.pages == 2 and first.pages_wholly_right in (0, 0.5, 1)
-    assert first.pages_wholly_right < 1 or first.panel.ready == 1
+def test_stress_is_seeded_and_gives_the_crop_area_too(corpus, tmp_path):
+    Corpus(tmp_path, corpus.split("val")[:1], corpus.splits, corpus.sources).save(tmp_path / "c")
+    first, again = (evaluate("panel", tmp_path / "c", stress=True)[0].panel for _ in range(2))
+    assert first.stress == again.stress and {"glare", "turned 90°"} <= first.stress.keys()
+    assert first.stress["glare"] > 0.5 and 0.95 <= first.stress_area_ratios["glare"] < 1.5
+
+
+def test_a_page_is_wholly_right_with_every_panel_ready_none_extra_and_in_order(tmp_path):
+    rows = [(20, 20, 780, 390), (20, 410, 780, 790), (20, 810, 780, 1180)]
+    labelled = [rows, rows, rows, rows, rows[::-1]]
+    found = [rows, rows[::-1], rows[:2], [*rows, (0, 0, 15, 15)], rows]
+    pages = [page(*own, label="panel", number=n, ordered=True, direction="ltr") for n, own in enumerate(labelled)]
+    predictions = saved(tmp_path / "p.jsonl", [page(*own, label="panel", number=n) for n, own in enumerate(found)])
+    (result,) = evaluate(predictions, validating(tmp_path, pages), order="order")
+    assert (result.pages_wholly_right, result.order.exact) == (2 / 5, 4 / 5)
+
+
+def test_loose_crops_are_marked_and_never_lead_unless_the_budget_is_raised(books, tmp_path):
+    loose = saved(tmp_path / "loose.jsonl", [with_crops(own, grown_by=40) for own in books.pages])
+    tight = saved(tmp_path / "tight.jsonl", [with_crops(own) for own in books.pages[1:]])
+    results = evaluate([loose, tight], books.folder)
+    assert [(r.text.ready == 1, r.text.over_budget, r.text.leader) for r in results] == [
+        (True, True, False),
+        (False, False, True),
+    ]
+    assert "loose.jsonl: over the area budget of 2.5" in notes(results)
+    for raised in (5, ["text=5"], {"text": 5}):
+        assert evaluate([loose, tight], books.folder, area_budget=raised)[0].text.leader
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"seed": -1}, "--seed"),
+        ({"area_budget": 0.5}, "1 or more"),
+        ({"area_budget": "nan"}, "1 or more"),
+        ({"area_budget": "text=big"}, "needs a number"),
+        ({"area_budget": "txet=3"}, "Did you mean text"),
+        ({"conf": float("nan")}, "--conf"),
+        ({"ocr": "easyocr"}, "Give tesseract"),
+        ({"ocr": str}, "`words`"),
+    ],
+)
+def test_a_bad_option_is_named(books, tmp_path, options, cause):
+    with pytest.raises(UserError, match=cause):
+        evaluate(tmp_path / "labels.jsonl", books.folder, **options)
+
+
+def test_a_file_that_is_no_candidate_is_told_so(books, tmp_path):
+    with pytest.raises(UserError, match=r"checkpoint.*run's folder"):
+        evaluate(FIXTURES / "unfinished" / "last.ckpt", books.folder)
+    for path in (picture(tmp_path / "page.jpg"), put(tmp_path / "results.csv", "epoch,ready")):
+        with pytest.raises(UserError, match="neither a model nor"):
+            evaluate(path, books.folder)
+
+
+def test_with_several_styles_every_figure_is_their_mean(tmp_path):
+    old = [page(*BOXES, book="old", number=n, style="old") for n in range(18)]
+    new = [page(BOXES[0], BOXES[0], book="new", number=n, style="new") for n in range(2)]
+    new += [page(*BOXES, book="new", number=n, style="new") for n in range(2, 8)]
+    all_of_old = saved(tmp_path / "a.jsonl", [with_crops(own) for own in old])
+    some_of_each = saved(tmp_path / "b.jsonl", [with_crops(own) for own in old[:9] + new])
+    behind, leader = (one.text for one in evaluate([all_of_old, some_of_each], validating(tmp_path, old + new)))
+    assert behind.verdicts["ready"] > leader.verdicts["ready"] and leader.leader
+    assert (leader.ready, leader.ceiling, sum(leader.verdict_shares.values())) == (0.625, 0.875, 1)
+    assert (behind.ready, behind.interval) == (0.5, (0.5, 0.5))
+    difference = behind.against_leader
+    assert difference.difference == -0.125 and sum(difference.interval) / 2 == pytest.approx(-0.125, abs=0.04)
+
+
+def test_a_users_own_label_is_a_key_beside_ours_in_json_tables_and_report(tmp_path):
+    face = Region("face", (400, 600, 500, 700))
+    pages = [replace(own, annotated=("face", "text"), regions=(*own.regions, face)) for own in [page(*BOXES)]]
+    predictions = saved(tmp_path / "p.jsonl", map(with_crops, pages))
+    (result,) = evaluate(predictions, validating(tmp_path, pages), report=tmp_path / "r.html")
+    assert list(result.labels) == ["text", "face"] and (result.text.regions, result.panel) == (2, None)
+    assert result.to_json()["face"]["ready"] == 1 and "labels" not in result.to_json()
+    assert CandidateResult.from_json(json.dumps(result.to_json())) == result
+    assert "face: 1 regions" in (tmp_path / "r.html").read_text()
+
+
+def test_a_result_stored_by_version_1_is_read():
+    figures = dict.fromkeys(["ready", "ceiling", "crops_per_region", "map50", "map50_95", "precision", "recall"], 0.5)
+    stored = {
+        **figures,
+        "regions": 2, "crops": 1, "verdicts": {}, "interval": [0, 1], "resampled": "pages", "styles": {},
+        "median_area_ratio": None, "over_budget": False, "operating_point": None, "tuned_on_these_pages": False,
+        "missing_pages": 0, "books": {"b": {"ready": 0.5, "regions": 2}},
+    }
+    top = {"candidate": "trial-1", "split": "test", "split_inside_a_book": False, "contaminated": False}
+    assert CandidateResult.from_json(json.dumps(top | {"panel": stored})).panel.ready == 0.5
+    with pytest.raises(UserError, match=r"test\.json isn't a result"):
+        CandidateResult.from_json(json.dumps(top | {"panel": {}}), "test.json")
+
+
+class Fixed:
+    """A detector that finds the middle of the page, for each of its labels."""
+
+    fixed_input, batch = None, 1
+
+    def __init__(self, *labels, **stored):
+        self.info = DetectorInfo(1, labels, size=128, iou=0.5, **stored)
+
+    def __call__(self, tiles):
+        count = len(self.info.classes)
+        return np.vstack([np.tile([[64], [64], [32], [32]], count), 0.9 * np.eye(count)])[None]
+
+
+@pytest.fixture
+def judged(tmp_path, monkeypatch):
+    """Scores such detectors on a page whose middle is labelled 5 px wider all round, as text, sfx and face."""
+    regions = tuple(Region(label, (43, 43, 85, 85)) for label in ("text", "sfx", "face"))
+    image = str(picture(tmp_path / "1.png", (128, 128)))
+    data = validating(
+        tmp_path, [page(image=image, size=(128, 128), annotated=("face", "sfx", "text"), regions=regions)]
+    )
+
+    def run(*networks, **options):
+        by_path = {str(put(tmp_path / f"{n}.pt", "")): network for n, network in enumerate(networks)}
+        monkeypatch.setattr(candidates, "load_model", lambda name, *_: by_path[name])
+        return evaluate(list(by_path), data, **options)
+
+    return run
+
+
+def test_conf_alone_pads_as_predict_does(judged):
+    network = Fixed("text")
+    assert judged(network, conf=0.25)[0].text.operating_point == network.info.point("text")
+    assert judged(network, conf=0.5)[0].text.ready == 1
+
+
+def test_conf_alone_keeps_a_files_own_crops(books, tmp_path):
+    regions = tuple(
+        Region("text", (20, 20, 30, 30), score=s, crop=box) for s, box in zip((0.9, 0.2), BOXES, strict=True)
+    )
+    path = saved(tmp_path / "p.jsonl", [replace(own, regions=regions) for own in books.pages])
+    assert evaluate(path, books.folder, conf=0.5)[0].text.ready == 0.5
+
+
+def test_a_second_label_with_too_few_regions_keeps_its_point(judged):
+    stored = OperatingPoint(0.45, "uniform", 0.01)
+    (result,) = judged(Fixed("text", "sfx", "face", points={"sfx": stored}), tune=True)
+    assert result.text.operating_point.cap == 0.2 and not result.text.too_few_to_tune
+    assert (result.sfx.operating_point, result.labels["face"].operating_point) == (stored, untuned(spec_of("face")))
+    assert "wasn't searched" in notes([result])
+
+
+def test_candidates_share_the_first_stored_spec_of_an_own_label_and_a_raised_budget(judged):
+    lenient = Fixed("face", "text", label_specs=(LabelSpec(name="face", cover=0.5), replace(TEXT, area_budget=4)))
+    usual = Fixed("face", "text", label_specs=(spec_of("face"), TEXT))
+    for networks, ready in (([lenient, usual], 1), ([usual, lenient], 0)):
+        results = judged(*networks, pad="uniform:0", stress=True)
+        assert [(r.labels["face"].ready, r.labels["face"].stress["glare"]) for r in results] == [(ready, ready)] * 2
+        assert [r.text.area_budget for r in results] == [4, 4]
+
+
+def test_nothing_is_scored_against_machine_made_labels_on_any_split(tmp_path):
+    pages = [page(*BOXES), page(*BOXES, number=1, machine_made=True)]
+    Corpus(tmp_path, pages, {"train": ["b"]}, []).save(tmp_path / "c")
+    predictions = saved(tmp_path / "p.jsonl", map(with_crops, pages))
+    assert evaluate(predictions, tmp_path / "c", split="train")[0].text.regions == 2
+
+
+def test_the_report_never_replaces_an_input(tmp_path):
+    image, other_image = picture(tmp_path / "1.png"), picture(tmp_path / "2.png")
+    pages = [page(BOXES[0], image=str(image), size=(200, 300))]
+    data = validating(tmp_path, pages)
+    predictions = saved(tmp_path / "p.jsonl", [*pages, replace(pages[0], page=1, image=str(other_image))])
+    run = shutil.copytree(FIXTURES / "panel", tmp_path / "run")
+    (tmp_path / "link.html").symlink_to(data / "corpus.json")
+    for path in (data / "pages.jsonl", tmp_path / "link.html", image, other_image, predictions, run / "results.csv"):
+        before = path.read_bytes()
+        with pytest.raises(UserError, match="write over the input"):
+            evaluate([predictions, run] if run in path.parents else predictions, data, report=path, overwrite=True)
+        assert path.read_bytes() == before
+    with pytest.raises(UserError, match="--overwrite"):
+        evaluate(predictions, data, report=put(tmp_path / "r.html", "mine"))
+
+
+def test_a_users_ocr_gets_the_crop_that_covers_most_and_the_labels_own_box(tmp_path):
+    regions = (
+        Region("text", (10, 10, 60, 110), words="Wholly, right!"),
+        Region("text", (100, 10, 150, 110), words="Wholly right"),
+        Region("text", (100, 200, 150, 250), words="Oh 2!"),
+    )
+    labelled = page(image=str(picture(tmp_path / "1.png")), size=(200, 300), regions=regions)
+    found = with_crops(replace(labelled, regions=(Region("text", (0, 0, 30, 30)), Region("text", (10, 10, 60, 105)))))
+    texts = {(58, 108): "WHOLLY\nRIGHT", (50, 95): "wholly rigt"}
+    (result,) = evaluate(
+        saved(tmp_path / "p.jsonl", [found]), validating(tmp_path, [labelled]), ocr=lambda crop: texts[crop.size]
+    )
+    assert (result.text.ocr.texts, result.text.ocr.read, result.text.ocr.ceiling) == (2, 0.5, 1)
+    assert ["(all)", "2", "100.0%", "50.0%"] in [row for table in result_tables([result]) for row in table.rows]
 
 
 def test_fragments_merge_into_regions(books, tmp_path):
