@@ -10,9 +10,9 @@ from komatrain.cli.options import Overwrite
 
 def convert(
     source: Annotated[Path, Argument(help="A corpus or a pages file.")],
-    to: Annotated[str, Option(help="yolo, coco, cvat, label-studio, acbf, kumiko or pages.")],
-    out: Annotated[Path, Option(help="A file; for yolo, and for acbf with several books, a folder.")],
-    label: Annotated[list[str] | None, Option(help="Keep only this label.")] = None,
+    to: Annotated[str, Option(help="yolo, yolo-seg, coco, cvat, label-studio, acbf, kumiko or pages.")],
+    out: Annotated[Path, Option(help="A file; a folder for YOLO, and for acbf with several books.")],
+    label: Annotated[list[str] | None, Option(help="Keep only this label. Repeat it for several.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write labels or predictions in another tool's format."""

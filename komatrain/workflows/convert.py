@@ -7,42 +7,48 @@ from msgspec.structs import replace
 
 from komatrain.console import say
 from komatrain.datasets.corpus.corpus import Corpus
-from komatrain.datasets.formats import yolo
-from komatrain.datasets.formats.registry import FORMATS, format_named
-from komatrain.datasets.formats.writing import image_root
+from komatrain.datasets.formats.registry import writer_of
+from komatrain.datasets.formats.writing import Export, labels_of
 from komatrain.errors import UserError, require_choice
-from komatrain.files import PathLike, refuse_existing
-from komatrain.labels import BUILT_IN
-from komatrain.pages import read_pages
+from komatrain.files import PathLike, write_file
+from komatrain.labels import BUILT_IN, in_usual_order
+from komatrain.outputs import Outputs
+from komatrain.pages import ORDER, Page, read_pages
+
+
+def _with_only(page: Page, labels: Sequence[str]) -> Page:
+    regions = tuple(region for region in page.regions if region.label in labels)
+    kept = replace(page, regions=regions, annotated=tuple(label for label in page.annotated if label in labels))
+    return kept.marked_machine_made(page.machine_labels & {*labels, ORDER})
 
 
 def convert(source: PathLike, to: str, out: PathLike, *, labels: Sequence[str] = (), overwrite: bool = False) -> Path:
     """Write the pages of `source` as `to`. With `labels`, only those labels are kept."""
-    source, out, name = Path(source), Path(out), format_named(to)
-    if (write := FORMATS[name].write) is None:
-        raise UserError(
-            f"{name} is only read. --to takes: {', '.join(n for n, known in FORMATS.items() if known.write)}."
-        )
+    source, out = Path(source), Path(out)
+    write = writer_of(to)
+    if source.is_dir():
+        corpus = Corpus.load(source)
+        pages, splits = corpus.pages, corpus.page_splits
+        outputs = Outputs(corpus.files, overwrite)
+    else:
+        pages = read_pages(source)
+        splits = ["train"] * len(pages)
+        outputs = Outputs([source, *(page.image for page in pages)], overwrite)
+    if not pages:
+        raise UserError(f"{source} has no pages to convert.")
+    source_labels = labels_of(pages)
     for label in labels:
-        require_choice("--label", label, BUILT_IN)
-    refuse_existing(out, overwrite)
-    corpus = Corpus.load(source) if source.is_dir() else None
-    pages, kept = corpus.pages if corpus else read_pages(source), labels or BUILT_IN
-    pages = [
-        replace(
-            p,
-            regions=tuple(r for r in p.regions if r.label in kept),
-            annotated=tuple(a for a in p.annotated if a in kept),
-        )
-        for p in pages
-    ]
-    if name == "yolo":
-        yolo.write(pages, out, overwrite, corpus.page_splits if corpus else None)
-        return out
-    write(pages, out, overwrite)
-    if name in ("coco", "cvat", "label-studio", "kumiko") and (root := image_root(pages)):
-        say(f"Image names are relative to {Path(root).parent if name == 'label-studio' else root}.")
-    known = {label for page in pages for label in page.annotated}
-    if name in ("cvat", "label-studio") and (partly := sum(0 < len(page.annotated) < len(known) for page in pages)):
-        say(f"{partly} pages aren't labelled for every class, which {name} can't record. Finish them, or use --label.")
+        require_choice("--label", label, in_usual_order([*BUILT_IN, *source_labels]))
+    if labels:
+        pages = [_with_only(page, labels) for page in pages]
+
+    written = write(Export(pages, out, splits, source_labels))
+    if isinstance(written.content, bytes):
+        write_file(outputs.file(out), written.content)
+    else:
+        with outputs.folder(out) as folder:
+            for name, content in written.content:
+                folder.write(name, content)
+    for remark in written.remarks:
+        say(remark)
     return out

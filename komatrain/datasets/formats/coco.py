@@ -1,30 +1,45 @@
-"""COCO annotation files, Roboflow's too."""
+"""COCO annotation files, Roboflow's and COCO Annotator's too."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
 from komatrain.datasets.corpus.licences import Licence, stated
+from komatrain.datasets.formats.masks import CocoMask, coco_mask_box
 from komatrain.datasets.formats.reading import (
     FileSummary,
     LabelledImage,
     Reading,
-    Shape,
-    box_around,
     each_file,
     json_of,
-    sized_box,
+    mark_predictions,
     slashed,
+    words_among,
 )
-from komatrain.datasets.formats.writing import as_sized, image_name, image_root, whole_images
+from komatrain.datasets.formats.shapes import Polygon, Shape, as_points, box_around, sized_box
+from komatrain.datasets.formats.writing import (
+    Export,
+    Written,
+    as_sized,
+    image_name,
+    image_root,
+    is_complete,
+    json_bytes,
+    labels_of,
+    own_fields,
+    remarks_on_root,
+    remarks_on_unknown_labels,
+    trainable_labels,
+    whole_images,
+)
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address
-from komatrain.files import write_json
-from komatrain.labels import BUILT_IN, Label
-from komatrain.pages import Direction, Page
+from komatrain.labels import BUILT_IN, Label, in_usual_order
+from komatrain.pages import Box, Direction, Page, Region
 
 Id = int | str
+Tables = dict[str, list[dict[str, Any]]]
 
 
 class Image(Struct):
@@ -37,24 +52,51 @@ class Image(Struct):
     path: str | None = None
     book: str | None = None
     direction: Direction | None = None
-    annotated: tuple[Label, ...] | None = None
+    annotated: tuple[Label, ...] | bool | None = None
+    """COCO Annotator has a flag of this name, which tells no more than the annotations do."""
+    machine_made: tuple[Label, ...] | None = None
 
 
 class Annotation(Struct):
     image_id: Id
     category_id: Id
     bbox: list[float] | None = None
-    segmentation: list[list[float] | float] | dict[str, object] | None = None
+    segmentation: list[list[float] | float] | CocoMask | None = None
+    keypoints: list[float] | None = None
     score: float | None = None
+    attributes: Any = None
+    utf8_string: str | None = None
+    """COCO-Text's transcription."""
+    isbbox: bool = False
+    """COCO Annotator's word for a box that it also writes as a polygon."""
     file_name: str | None = None
 
-    def shape(self, name: str) -> Shape:
-        if self.bbox:
-            return Shape(name, sized_box(*self.bbox), score=self.score)
-        if not isinstance(self.segmentation, list) or not self.segmentation:
-            raise ValueError(f"an annotation of image {self.image_id} has no bbox or polygon")
-        numbers = [n for part in self.segmentation for n in (part if isinstance(part, list) else [part])]
-        return Shape(name, box_around(numbers), score=self.score)
+    def _polygons(self) -> list[Polygon]:
+        if not isinstance(self.segmentation, list):
+            return []
+        unnested = [number for number in self.segmentation if not isinstance(number, list)]
+        parts = [part for part in self.segmentation if isinstance(part, list)]
+        return [as_points(part) for part in (*parts, unnested) if part]
+
+    def _box(self, polygons: Sequence[Polygon]) -> Box | None:
+        if self.bbox and len(self.bbox) != 4:
+            raise ValueError(f"the bbox {self.bbox} of image {self.image_id} isn't x, y, width and height")
+        if self.bbox and any(self.bbox):  # some tools write four zeros beside a mask
+            return sized_box(*self.bbox)
+        if isinstance(self.segmentation, CocoMask):
+            return coco_mask_box(self.segmentation)
+        return box_around([point for polygon in polygons for point in polygon]) if polygons else None
+
+    def shape(self, name: str) -> Shape | None:
+        polygons = self._polygons()
+        if (box := self._box(polygons)) is None:
+            return None
+        shape = Shape(name, box, score=self.score, words=self.utf8_string or None)
+        if len(polygons) == 1 and len(polygons[0]) > 2 and not self.isbbox:
+            shape.polygon = polygons[0]
+        if isinstance(self.attributes, dict):
+            shape.words = words_among(self.attributes) or shape.words
+        return shape
 
 
 class _Named(Struct):
@@ -63,12 +105,23 @@ class _Named(Struct):
     url: str | None = None
 
 
-class Dataset(Struct):
+class _Tables(Struct):
     images: list[Image]
     categories: list[_Named]
     annotations: list[Annotation] = []
+
+
+class Dataset(_Tables):
     licenses: list[_Named] | None = None
     info: dict[str, object] | None = None
+    partly_labelled: _Tables | None = None
+    """komatrain's own addition: the rows that another tool would learn false negatives from."""
+
+    def __post_init__(self) -> None:
+        if self.partly_labelled:
+            self.images += self.partly_labelled.images
+            self.categories += self.partly_labelled.categories
+            self.annotations += self.partly_labelled.annotations
 
 
 def recognises(file: FileSummary) -> bool:
@@ -87,24 +140,38 @@ def _licence(dataset: Dataset) -> Licence:
     return min(found, key=lambda one: ((False, None, True).index(one.commercial), one.id), default=Licence())
 
 
+def _entry(file: Address, image: Image) -> LabelledImage:
+    size = (image.width, image.height) if image.width and image.height else None
+    entry = LabelledImage(file, slashed(image.file_name), [], size, book=image.book, direction=image.direction)
+    if image.path and image.book:
+        entry.places = (relative(file, image.path),)
+    if isinstance(image.annotated, tuple):
+        entry.annotated = image.annotated
+        entry.finished = True
+    if image.machine_made is not None:
+        entry.machine_made = image.machine_made
+    return entry
+
+
 def entries_of(file: Address, dataset: Dataset, annotations: Sequence[Annotation]) -> list[LabelledImage]:
-    names, entries = {str(category.id): category.name or "" for category in dataset.categories}, {}
+    names = {str(category.id): category.name or "" for category in dataset.categories}
+    entries: dict[str, LabelledImage] = {}
     for image in dataset.images:
         if str(image.id) in entries:
             raise ValueError(f"the image id {image.id} appears twice")
-        size = (image.width, image.height) if image.width and image.height else None
-        entry = LabelledImage(file, slashed(image.file_name), [], size, book=image.book, direction=image.direction)
-        entry.places = (relative(file, image.path),) if image.path and image.book else ()
-        entry.annotated, entry.finished = image.annotated, None if image.annotated is None else True
-        entries[str(image.id)] = entry
+        entries[str(image.id)] = _entry(file, image)
     for annotation in annotations:
-        for kind, wanted, known in (
-            ("image", annotation.image_id, entries),
-            ("category", annotation.category_id, names),
-        ):
-            if str(wanted) not in known:
-                raise ValueError(f"an annotation is for {kind} {wanted}, which isn't listed")
-        entries[str(annotation.image_id)].shapes.append(annotation.shape(names[str(annotation.category_id)]))
+        if (entry := entries.get(str(annotation.image_id))) is None:
+            raise ValueError(f"an annotation is for image {annotation.image_id}, which isn't listed")
+        if (name := names.get(str(annotation.category_id))) is None:
+            raise ValueError(f"an annotation is for category {annotation.category_id}, which isn't listed")
+        if shape := annotation.shape(name):
+            entry.shapes.append(shape)
+        elif annotation.keypoints:
+            entry.passed_over += (name,)
+        else:
+            entry.pass_over_unreadable(name)
+    mark_predictions(list(entries.values()))
     return list(entries.values())
 
 
@@ -122,29 +189,49 @@ def read(file: Address) -> Reading:
     )
 
 
-def as_coco(pages: Sequence[Page]) -> dict[str, list[dict[str, object]]]:
-    pages, root = whole_images(pages), image_root(pages)
-    images: list[dict[str, object]] = []
-    annotations: list[dict[str, object]] = []
-    for number, page in enumerate(pages, 1):
-        name = image_name(page, root)
-        own = {
-            "path": page.image and f"{root}/{name}",
-            "book": page.book,
-            "direction": page.direction,
-            "annotated": page.annotated,
-        }
-        images.append({"id": number, "file_name": name, "width": page.width, "height": page.height, **own})
+def _geometry(region: Region) -> dict[str, object]:
+    box = as_sized(region.box)
+    fields: dict[str, object] = {"bbox": box, "area": box[2] * box[3], "iscrowd": 0, "segmentation": []}
+    if region.polygon and len(region.polygon) > 2:
+        fields["segmentation"] = [[round(value, 4) for point in region.polygon for value in point]]
+    if region.score is not None:
+        fields["score"] = region.score
+    if region.words:
+        fields["attributes"] = {"words": region.words}
+    return fields
+
+
+def as_coco(pages: Sequence[Page], labels: Sequence[Label] = ()) -> Tables:
+    """The ids of komatrain's labels are fixed. The user's own follow, counting those in `labels` too."""
+    root = image_root(pages)
+    category_ids = {label: n for n, label in enumerate(in_usual_order([*BUILT_IN, *labels, *labels_of(pages)]), 1)}
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for number, page in enumerate(whole_images(pages), 1):
+        image = {"id": number, "file_name": image_name(page, root), "width": page.width, "height": page.height}
+        state = {"annotated": page.annotated, "machine_made": sorted(page.machine_labels)}
+        images.append({**image, **own_fields(page), **state})
         for region in page.regions:
-            box = as_sized(region.box)
-            annotations.append(
-                {"id": len(annotations) + 1, "image_id": number, "category_id": list(BUILT_IN).index(region.label) + 1}
-                | {"bbox": box, "area": box[2] * box[3], "iscrowd": 0, "segmentation": []}
-                | ({} if region.score is None else {"score": region.score})
-            )
-    categories: list[dict[str, object]] = [{"id": number, "name": label} for number, label in enumerate(BUILT_IN, 1)]
+            ids = {"id": len(annotations) + 1, "image_id": number, "category_id": category_ids[region.label]}
+            annotations.append({**ids, **_geometry(region)})
+    categories = [{"id": number, "name": label} for label, number in category_ids.items()]
     return {"images": images, "annotations": annotations, "categories": categories}
 
 
-def write(pages: Sequence[Page], out: Path, _: bool) -> None:
-    write_json(out, {"info": {}, "licenses": [], **as_coco(pages)})
+def write(export: Export) -> Written:
+    """Every image in the usual tables is complete for every category in them. The rest go in `partly_labelled`."""
+    tables, pages = as_coco(export.pages, export.source_labels), whole_images(export.pages)
+    labels = trainable_labels(pages)
+    categories = {row["id"] for row in tables["categories"] if row["name"] in labels}
+    images = {row["id"] for row, page in zip(tables["images"], pages, strict=True) if is_complete(page, labels)}
+    annotations = {
+        row["id"] for row in tables["annotations"] if row["image_id"] in images and row["category_id"] in categories
+    }
+    safe = {"images": images, "annotations": annotations, "categories": categories}
+    document: dict[str, object] = {"info": {}, "licenses": []}
+    document |= {name: [row for row in rows if row["id"] in safe[name]] for name, rows in tables.items()}
+    rest = {name: [row for row in rows if row["id"] not in safe[name]] for name, rows in tables.items()}
+    if rest["images"] or rest["annotations"]:
+        document["partly_labelled"] = rest
+    remarks = remarks_on_unknown_labels(pages, "set aside under `partly_labelled`, which other tools don't read")
+    return Written(json_bytes(document), [*remarks_on_root(image_root(pages)), *remarks])

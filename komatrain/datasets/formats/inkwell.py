@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from komatrain.datasets.corpus.corpus import Note
 from komatrain.datasets.corpus.licences import stated
-from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, Shape, each_file, json_of, slashed
+from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, each_file, json_of, slashed
+from komatrain.datasets.formats.shapes import Shape
 from komatrain.datasets.io.images import Address
 from komatrain.pages import Box, Direction
 
@@ -41,11 +42,16 @@ def read(file: Address) -> Reading:
         if not page.approved:
             reading.notes.append(Note("unapproved page skipped", page.image))
             continue
-        size = (page.width, page.height) if page.width and page.height else None
         entry = LabelledImage(
-            file, slashed(page.image), [Shape("panel", panel.box, panel.order) for panel in page.panels], size
+            file,
+            slashed(page.image),
+            [Shape("panel", panel.box, panel.order) for panel in page.panels],
+            (page.width, page.height) if page.width and page.height else None,
+            book=book.book,
+            number=number,
+            direction=book.direction,
+            finished=True,
+            annotated=("panel",),
         )
-        entry.book, entry.number, entry.direction = book.book, number, book.direction
-        entry.finished, entry.annotated = True, ("panel",)
         reading.entries.append(entry)
     return reading

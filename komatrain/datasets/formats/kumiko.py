@@ -1,26 +1,26 @@
 """Kumiko's JSON, whose panels are listed in reading order."""
 
 import posixpath
-from collections.abc import Sequence
-from pathlib import Path
 
 from msgspec import Struct
 
-from komatrain.datasets.formats.reading import (
-    FileSummary,
-    LabelledImage,
-    Reading,
-    Shape,
-    each_file,
-    json_of,
-    sized_box,
-    slashed,
+from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, each_file, json_of, slashed
+from komatrain.datasets.formats.shapes import Shape, sized_box
+from komatrain.datasets.formats.writing import (
+    Export,
+    Written,
+    as_sized,
+    image_name,
+    image_root,
+    json_bytes,
+    own_fields,
+    remarks_on_root,
+    whole_images,
 )
-from komatrain.datasets.formats.writing import as_sized, image_name, image_root, whole_images
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address
-from komatrain.files import write_json
-from komatrain.pages import Box, Direction, Page
+from komatrain.errors import UserError, counted
+from komatrain.pages import ORDER, Box, Direction, Page
 
 
 class _Page(Struct):
@@ -32,42 +32,56 @@ class _Page(Struct):
     book: str | None = None
     path: str | None = None
     ordered: bool = True
+    machine_made: tuple[str, ...] | bool = True
+    """Kumiko is a detector, so a file is a machine's work unless it says otherwise."""
 
 
 def recognises(file: FileSummary) -> bool:
     return {"filename", "size", "panels"} <= file.keys
 
 
+def _entry(file: Address, page: _Page) -> LabelledImage:
+    return LabelledImage(
+        file,
+        slashed(page.filename),
+        [Shape("panel", sized_box(*box), order if page.ordered else None) for order, box in enumerate(page.panels)],
+        page.size,
+        places=(relative(file, page.path),) if page.path else (),
+        book=page.book,
+        likely_book=posixpath.splitext(file.file_name)[0],
+        direction=page.numbering,
+        finished=True,
+        annotated=("panel",),
+        machine_made=page.machine_made or False,
+    )
+
+
 @each_file
 def read(file: Address) -> Reading:
-    entries, pages = [], json_of(file, list[_Page] | _Page)  # type: ignore[arg-type,var-annotated]
-    for page in pages if isinstance(pages, list) else [pages]:
-        shapes = [
-            Shape("panel", sized_box(*box), order if page.ordered else None) for order, box in enumerate(page.panels)
-        ]
-        entry = LabelledImage(
-            file, slashed(page.filename), shapes, page.size, book=page.book, direction=page.numbering, finished=True
-        )
-        entry.annotated, entry.likely_book = ("panel",), posixpath.splitext(file.file_name)[0]
-        entry.places = (relative(file, page.path),) if page.path else ()
-        entries.append(entry)
-    return Reading(entries)
+    pages = json_of(file, list[_Page] | _Page)  # type: ignore[arg-type,var-annotated]
+    return Reading([_entry(file, page) for page in (pages if isinstance(pages, list) else [pages])])
 
 
-def write(pages: Sequence[Page], out: Path, _: bool) -> None:
-    root, written = image_root(pages), []
-    for page in whole_images(pages):
-        if "panel" in page.annotated:
-            ordered, name = page.in_reading_order("panel"), image_name(page, root)
-            panels = [as_sized(region.box) for region in ordered or page.labelled("panel")]
-            own = {"book": page.book, "path": page.image and f"{root}/{name}", "ordered": ordered is not None}
-            written.append(
-                {
-                    "filename": name,
-                    "size": [page.width, page.height],
-                    "numbering": page.direction,
-                    "panels": panels,
-                    **own,
-                }
-            )
-    write_json(out, written)
+def _record(page: Page, root: str) -> dict[str, object]:
+    ordered = page.in_reading_order("panel")
+    return {
+        "filename": image_name(page, root),
+        "size": [page.width, page.height],
+        "numbering": page.direction,
+        "panels": [as_sized(region.box) for region in ordered or page.labelled("panel")],
+        **own_fields(page),
+        "ordered": ordered is not None,
+        "machine_made": sorted(page.machine_labels & {"panel", ORDER}),
+    }
+
+
+def write(export: Export) -> Written:
+    pages = whole_images(export.pages)
+    root = image_root(pages)
+    known = [page for page in pages if "panel" in page.annotated]
+    if not known:
+        raise UserError("Kumiko's format holds panels alone, and no page is labelled for them. Choose another --to.")
+    remarks = remarks_on_root(root)
+    if len(known) < len(pages):
+        remarks.append(f"Left out {counted(len(pages) - len(known), 'page')} not labelled for panel.")
+    return Written(json_bytes([_record(page, root) for page in known]), remarks)

@@ -1,7 +1,8 @@
-"""Label Studio's JSON export, and tasks with pre-annotations to import."""
+"""Label Studio's JSON and JSON-MIN exports, and tasks with pre-annotations to import."""
 
-import math
 import posixpath
+import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,67 +11,60 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 import msgspec
 from msgspec import Struct
 
-from komatrain.datasets.formats.reading import (
-    FileSummary,
-    LabelledImage,
-    Reading,
-    Shape,
-    box_around,
-    each_file,
-    json_of,
-    slashed,
-    turned_box,
-    whole_number,
+from komatrain.datasets.formats.label_studio_results import Drawing, Result, drawing_of, minimal_results, results_of
+from komatrain.datasets.formats.marks import machine_mark, still_machine_made, still_unknown, unknown_mark
+from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, each_file, json_of, slashed
+from komatrain.datasets.formats.writing import (
+    Export,
+    Written,
+    image_name,
+    image_root,
+    json_bytes,
+    labels_of,
+    own_fields,
+    remarks_on_root,
+    whole_images,
 )
-from komatrain.datasets.formats.writing import as_sized, image_name, image_root, whole_images
-from komatrain.datasets.io.folders import relative
-from komatrain.datasets.io.images import IMAGE_SUFFIXES, Address
+from komatrain.datasets.io.folders import is_image, relative
+from komatrain.datasets.io.images import Address
 from komatrain.files import write_file
 from komatrain.labels import BUILT_IN, Label
-from komatrain.pages import Box, Direction, Page
+from komatrain.pages import ORDER, Direction, Page
 
-BY_MODEL, BY_PEOPLE = "komatrain machine-made", "komatrain labels"
-_MEASURES = ("x", "y", "width", "height", "radiusX", "radiusY", "rotation")
-
-
-def label_config(labels: Sequence[Label]) -> str:
-    choices = "".join(f'<Label value="{label}"/>' for label in labels)
-    return f"""<View>
-  <Image name="image" value="$image" zoom="true"/>
-  <RectangleLabels name="label" toName="image">
-    {choices}
-  </RectangleLabels>
-  <Number name="order" toName="image" perRegion="true" min="0"/>
-</View>
-"""
+BY_MODEL = "komatrain machine-made"
+BY_PEOPLE = "komatrain labels"
+_CHANGED = {"manual", "prediction-changed"}
 
 
-LABEL_CONFIG = label_config(tuple(BUILT_IN))
-
-
-class _Result(Struct):
-    type: str = ""
-    value: dict[str, Any] = {}
-    id: str | None = None
-    from_name: str = ""
-    origin: str | None = None
-    score: float | None = None
-    original_width: float | None = None
-    original_height: float | None = None
+class _Prediction(Struct):
+    result: list[Result] = []
+    model_version: str | None = None
 
 
 class _Annotation(Struct):
-    result: list[_Result] = []
+    result: list[Result] = []
     was_cancelled: bool = False
     ground_truth: bool = False
     updated_at: str | None = None
-    model_version: str | None = None
+    prediction: _Prediction | None = None
+    """The one that it started from."""
 
 
 class _Task(Struct):
     data: dict[str, Any]
     annotations: list[_Annotation] = []
-    predictions: list[_Annotation | int] = []
+    predictions: list[_Prediction | int] = []
+    """An export may give only their ids."""
+
+    @property
+    def our_prediction(self) -> _Prediction | None:
+        whole = (one for one in self.predictions if isinstance(one, _Prediction))
+        return next((one for one in whole if one.model_version in (BY_MODEL, BY_PEOPLE)), None)
+
+    def suggestion_for(self, annotation: _Annotation) -> _Prediction | None:
+        if annotation.prediction and annotation.prediction.result:
+            return annotation.prediction
+        return self.our_prediction or next((one for one in self.predictions if isinstance(one, _Prediction)), None)
 
 
 def recognises(file: FileSummary) -> bool:
@@ -81,143 +75,157 @@ def recognises(file: FileSummary) -> bool:
 def _image_name(data: dict[str, Any]) -> str:
     texts = [value for value in data.values() if isinstance(value, str)]
     link = data.get("image") or next(
-        (text for text in texts if urlsplit(text).path.lower().endswith(IMAGE_SUFFIXES) or "?d=" in text), None
+        (text for text in texts if "?d=" in text or is_image(Address(urlsplit(text).path))), None
     )
     if link is None:
         raise ValueError(f"a task names no image among {list(data)}")
     parts = urlsplit(link)
     if local := parse_qs(parts.query.replace("+", "%2B")).get("d"):
         return slashed(local[0])
-    if parts.path.startswith("/data/upload/"):
+    if re.match(r"/data/upload/|/?upload/\d+/", parts.path):
         return unquote(posixpath.basename(parts.path))
     return slashed(unquote(parts.path).lstrip("/") if parts.netloc else link)
 
 
-def _box(result: _Result, width: float, height: float) -> Box | None:
-    across, down = width / 100, height / 100
-    if "points" in result.value:
-        points = msgspec.convert(result.value["points"], list[tuple[float, float]], strict=False)
-        return box_around([number for x, y in points for number in (x * across, y * down)])
-    value = msgspec.convert(
-        {name: result.value[name] for name in _MEASURES if name in result.value}, dict[str, float], strict=False
-    )
-    degrees = value.get("rotation", 0)
-    if "radiusX" in value:
-        return turned_box(
-            value["x"] * across, value["y"] * down, value["radiusX"] * across, value["radiusY"] * down, degrees, True
-        )
-    if "height" not in value:
-        return None
-    # A rectangle turns about its top left corner.
-    dx, dy = value["width"] * across / 2, value["height"] * down / 2
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return turned_box(
-        value["x"] * across + dx * cos - dy * sin, value["y"] * down + dx * sin + dy * cos, dx, dy, degrees
-    )
+def _uncorrected_classes(drawing: Drawing, suggestion: _Prediction | None) -> tuple[str, ...]:
+    """For a task without a mark: the suggested classes, unless someone changed, added or deleted one of their boxes."""
+    if suggestion and suggestion.model_version == BY_PEOPLE:
+        return ()
+    suggested = Counter(shape.name for shape in drawing_of(suggestion.result).shapes) if suggestion else Counter()
+    names = {name for name, origins in drawing.origins.items() if origins & {"prediction", "prediction-changed"}}
+    if not names:
+        return ()
+    now = Counter(shape.name for shape in drawing.shapes)
+    recounted = any(now[name] != count for name, count in suggested.items())
+    if recounted or any(drawing.origins[name] != {"prediction"} for name in names):
+        return ()
+    has_order = suggestion and any(result.from_name.lower() == ORDER for result in suggestion.result)
+    return (*sorted(names), ORDER) if has_order else tuple(sorted(names))
 
 
-def _fill(entry: LabelledImage, results: Sequence[_Result]) -> None:
-    """Results with one id are one region: its shape, its label and its order may come apart."""
-    regions: dict[object, list[_Result]] = {}
-    for number, result in enumerate(results):
-        regions.setdefault(result.id or number, []).append(result)
-    for parts in regions.values():
-        first = next((part for part in parts if "x" in part.value or "points" in part.value), parts[0])
-        if first.original_width and first.original_height:
-            entry.size = (first.original_width, first.original_height)
-        if (box := _box(first, *(entry.size or (1, 1)))) is None:
-            entry.not_boxes += 1
-            continue
-        entry.fractions = entry.size is None
-        names = [name for part in parts for key, own in part.value.items() if key.endswith("labels") for name in own]
-        orders = [
-            part.value.get("number", (part.value.get("text") or [None])[0])
-            for part in parts
-            if part.from_name.lower() == "order"
-        ]
-        entry.shapes.append(
-            Shape(names[0] if names else "(no label)", box, whole_number(orders[0]) if orders else None, first.score)
-        )
+def _machine_made(data: dict[str, Any], drawing: Drawing, suggestion: _Prediction | None) -> tuple[str, ...]:
+    if not isinstance(mark := data.get("machine_made"), str):
+        return _uncorrected_classes(drawing, suggestion)
+    names = still_machine_made(mark, drawing.shapes)
+    if any(drawing.origins.get(name, set()) & _CHANGED for name in names):
+        return (ORDER,) if ORDER in names else ()
+    return names
+
+
+def _fill(entry: LabelledImage, task: _Task, drawing: Drawing) -> None:
+    entry.finished = True
+    entry.shapes = drawing.shapes
+    entry.size = drawing.size
+    entry.fractions = drawing.size is None and bool(drawing.shapes)
+    entry.passed_over = tuple(drawing.without_area)
+    entry.unknown_classes = still_unknown(str(task.data.get("not_labelled_for") or ""), drawing.shapes)
+    for name in drawing.unreadable:
+        entry.pass_over_unreadable(name)
 
 
 def _entry(file: Address, task: _Task) -> LabelledImage:
-    entry = LabelledImage(
-        file, _image_name(task.data), [], direction=msgspec.convert(task.data.get("direction"), Direction | None)
-    )
-    entry.book = str(task.data["book"]) if task.data.get("book") else None
-    entry.places = (relative(file, str(task.data["path"])),) if task.data.get("path") and entry.book else ()
-    done = [annotation for annotation in task.annotations if not annotation.was_cancelled]
-    ours = [
-        one for one in task.predictions if isinstance(one, _Annotation) and one.model_version in (BY_MODEL, BY_PEOPLE)
-    ]
-    entry.finished = bool(done or (ours and ours[0].result and not task.annotations))
-    if done:
+    data = task.data
+    entry = LabelledImage(file, _image_name(data), [], finished=False)
+    entry.direction = msgspec.convert(data.get("direction"), Direction | None)
+    entry.book = str(data["book"]) if data.get("book") else None
+    if data.get("path") and entry.book:
+        entry.places = (relative(file, str(data["path"])),)
+    if done := [annotation for annotation in task.annotations if not annotation.was_cancelled]:
         # Of several annotations, the one marked as ground truth, or else the latest.
-        results = max(reversed(done), key=lambda one: (one.ground_truth, one.updated_at or "")).result
-        accepted = bool(results) and all(result.origin == "prediction" for result in results)
-        entry.machine_made = accepted and not (
-            ours and (ours[0].model_version == BY_PEOPLE or len(ours[0].result) != len(results))
-        )
-        _fill(entry, results)
-    elif entry.finished:
-        entry.machine_made = ours[0].model_version == BY_MODEL
-        _fill(entry, ours[0].result)
-    if entry.size is None and not entry.fractions and entry.book and task.data.get("width"):
-        entry.size = (task.data["width"], task.data["height"])
+        annotation = max(reversed(done), key=lambda one: (one.ground_truth, one.updated_at or ""))
+        suggestion = task.suggestion_for(annotation)
+        drawing = drawing_of(annotation.result)
+        _fill(entry, task, drawing)
+        by_model = _machine_made(data, drawing, suggestion)
+        entry.machine_made = by_model or False
+        if not drawing.origins and not by_model:
+            was_suggested = suggestion.result if suggestion else task.predictions
+            entry.suggestions_removed = bool(was_suggested or data.get("machine_made"))
+        for shape in entry.shapes:  # a box keeps its score after someone has corrected the page
+            if shape.name not in by_model:
+                shape.score = None
+    elif (ours := task.our_prediction) and not task.annotations and (ours.result or "annotated" in data):
+        drawing = drawing_of(ours.result)
+        _fill(entry, task, drawing)
+        if "annotated" in data:
+            entry.state_annotated(str(data["annotated"]).split())
+            entry.machine_made = _machine_made(data, drawing, ours) or False
+        else:
+            entry.machine_made = ours.model_version == BY_MODEL
+    if entry.size is None and not entry.fractions and entry.book and data.get("width"):
+        entry.size = (float(data["width"]), float(data["height"]))
     return entry
+
+
+def _minimal_tasks(records: Sequence[dict[str, Any]]) -> list[_Task]:
+    """JSON-MIN has a record for each annotation, or a bare one for a task with none, and the task's data in each."""
+    tasks: dict[object, _Task] = {}
+    for number, record in enumerate(records):
+        task = tasks.setdefault(record.get("id", f"record {number}"), _Task(record))
+        results = minimal_results(record)
+        if results or record.get("annotation_id"):
+            task.annotations.append(_Annotation(results, updated_at=record.get("updated_at")))
+    return list(tasks.values())
 
 
 @each_file
 def read(file: Address) -> Reading:
-    tasks: Any = json_of(file, object)
-    tasks = tasks if isinstance(tasks, list) else [tasks]
-    if any("annotator" in task and "data" not in task for task in tasks):
-        raise ValueError("it is Label Studio's JSON-MIN, which leaves skipped pages out; export as JSON")
-    return Reading([_entry(file, task) for task in msgspec.convert(tasks, list[_Task], strict=False)])
+    listed: Any = json_of(file, object)
+    records = listed if isinstance(listed, list) else [listed]
+    if any("annotator" in record and "annotations" not in record for record in records):
+        tasks = _minimal_tasks(records)
+    else:
+        tasks = msgspec.convert(records, list[_Task], strict=False)
+    return Reading([_entry(file, task) for task in tasks])
 
 
-def _task(page: Page, root: str) -> dict[str, object]:
-    results = []
-    for number, region in enumerate(page.regions):
-        percent = [
-            100 * value / side for value, side in zip(as_sized(region.box), (page.width, page.height) * 2, strict=True)
-        ]
-        shape = dict(zip(("x", "y", "width", "height"), percent, strict=True)) | {"rotation": 0}
-        common = {
-            "id": f"r{number}",
-            "to_name": "image",
-            "original_width": page.width,
-            "original_height": page.height,
-            "image_rotation": 0,
-        }
-        score = {} if region.score is None else {"score": region.score}
-        results.append(
-            common
-            | score
-            | {"from_name": "label", "type": "rectanglelabels", "value": shape | {"rectanglelabels": [region.label]}}
-        )
-        if region.order is not None:
-            results.append(common | {"from_name": "order", "type": "number", "value": shape | {"number": region.order}})
-    name = image_name(page, root)
-    by_model = page.machine_made or any(region.score is not None for region in page.regions)
+def label_config(labels: Sequence[Label]) -> str:
+    """The labelling interface for tasks that have these labels."""
+    choices = "".join(f'<Label value="{label}"/>' for label in labels)
+    return f"""<View>
+  <Image name="image" value="$image" zoom="true"/>
+  <RectangleLabels name="label" toName="image">{choices}</RectangleLabels>
+  <PolygonLabels name="outline" toName="image">{choices}</PolygonLabels>
+  <Number name="order" toName="image" perRegion="true" min="0"/>
+  <TextArea name="words" toName="image" perRegion="true" editable="true" maxSubmissions="1" rows="2"/>
+</View>
+"""
+
+
+LABEL_CONFIG = label_config(tuple(BUILT_IN))
+
+
+def _task(page: Page, root: str, labels: Sequence[Label]) -> dict[str, object]:
+    results = results_of(page)
+    mark = machine_mark(page, drawing_of(results).shapes) if page.machine_labels else ""
     data = {
-        "image": f"/data/local-files/?d={quote(name)}",
-        "book": page.book,
+        "image": f"/data/local-files/?d={quote(image_name(page, root))}",
         "width": page.width,
         "height": page.height,
+        **own_fields(page),
+        "annotated": " ".join(page.annotated),
+        "not_labelled_for": unknown_mark(page, labels),
+        "machine_made": mark,
     }
-    data |= {
-        key: value for key, value in (("direction", page.direction), ("path", page.image and f"{root}/{name}")) if value
-    }
-    return {"data": data, "predictions": [{"model_version": BY_MODEL if by_model else BY_PEOPLE, "result": results}]}
+    return {"data": data, "predictions": [{"model_version": BY_MODEL if mark else BY_PEOPLE, "result": results}]}
 
 
-def write(pages: Sequence[Page], out: Path, _: bool, root: str | None = None) -> None:
+def document(pages: Sequence[Page], root: str) -> bytes:
+    """Tasks for the images under `root`. They have no id, so importing them can only add new ones."""
+    pages = whole_images(pages)
+    labels = labels_of(pages)
+    # Label Studio serves local files only from a subfolder of its document root.
+    return json_bytes([_task(page, posixpath.dirname(root), labels) for page in pages])
+
+
+def write(pages: Sequence[Page], out: Path, _: bool, root: str) -> None:
     write_file(out, document(pages, root))
 
 
-def document(pages: Sequence[Page], root: str | None = None) -> bytes:
-    """The tasks have no id, so importing them can only add new ones."""
-    # Label Studio serves local files only from a subfolder of its document root.
-    root = posixpath.dirname(root or image_root(pages))
-    return msgspec.json.format(msgspec.json.encode([_task(page, root) for page in whole_images(pages)]))
+def written(export: Export) -> Written:
+    pages = whole_images(export.pages)
+    root, labels = image_root(pages), labels_of(pages)
+    remarks = [*remarks_on_root(posixpath.dirname(root)), f"The labelling interface:\n{label_config(labels).strip()}"]
+    if any(unknown_mark(page, labels) for page in pages):
+        remarks.append("Some pages aren't labelled for every class. Their `not_labelled_for` column names them.")
+    return Written(document(pages, root), remarks)

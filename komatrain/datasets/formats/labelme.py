@@ -2,18 +2,18 @@
 
 import math
 import posixpath
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from komatrain.datasets.formats.reading import (
     FileSummary,
     LabelledImage,
-    Shape,
-    box_around,
     each_page,
     json_of,
     slashed,
 )
+from komatrain.datasets.formats.shapes import Shape, box_around, ellipse_box, outlined
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address
 
@@ -25,6 +25,9 @@ class _Shape(Struct):
     points: list[tuple[float, float]]
     shape_type: str | None = "polygon"
     group_id: int | None = None
+    description: str | None = None
+    score: float | None = None
+    """X-AnyLabeling's, on what its models drew."""
 
 
 class _File(Struct, rename="camel"):
@@ -38,23 +41,34 @@ def recognises(file: FileSummary) -> bool:
     return {"shapes", "imagePath"} <= file.keys
 
 
+def _shape(parts: Sequence[_Shape]) -> Shape:
+    first = parts[0]
+    if first.shape_type == "circle":
+        radius = math.dist(*first.points)
+        shape = Shape(first.label, ellipse_box(*first.points[0], radius, radius))
+    elif len(parts) > 1 or first.shape_type in ("rectangle", "mask"):
+        shape = Shape(first.label, box_around([point for part in parts for point in part.points]))
+    else:
+        shape = outlined(first.label, first.points)
+    shape.words = first.description or None
+    shape.score = first.score
+    return shape
+
+
 @each_page
 def read(file: Address) -> LabelledImage:
     page = json_of(file, _File)
-    objects: dict[tuple[str, object], list[float]] = {}
+    objects: dict[tuple[str, object], list[_Shape]] = {}
     for number, shape in enumerate(page.shapes):
-        points = [value for point in shape.points for value in point]
-        if shape.shape_type == "circle":
-            (x, y), radius = shape.points[0], math.dist(*shape.points)
-            points = [x - radius, y - radius, x + radius, y + radius]
         # Polygons of one label and group are the parts of one object.
         grouped = shape.group_id is not None and shape.shape_type == "polygon"
         if shape.shape_type not in _WITHOUT_AREA:
-            objects.setdefault((shape.label, f"group {shape.group_id}" if grouped else number), []).extend(points)
-    size = (page.image_width, page.image_height) if page.image_width and page.image_height else None
-    shapes = [Shape(label, box_around(points)) for (label, _), points in objects.items()]
-    entry = LabelledImage(
-        file, posixpath.basename(slashed(page.image_path)), shapes, size, places=(relative(file, page.image_path),)
+            objects.setdefault((shape.label, f"group {shape.group_id}" if grouped else number), []).append(shape)
+    return LabelledImage(
+        file,
+        posixpath.basename(slashed(page.image_path)),
+        [_shape(parts) for parts in objects.values()],
+        (page.image_width, page.image_height) if page.image_width and page.image_height else None,
+        places=(relative(file, page.image_path),),
+        passed_over=tuple(shape.label for shape in page.shapes if shape.shape_type in _WITHOUT_AREA),
     )
-    entry.not_boxes = sum(shape.shape_type in _WITHOUT_AREA for shape in page.shapes)
-    return entry

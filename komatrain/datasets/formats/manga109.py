@@ -7,19 +7,11 @@ from typing import Any
 import xxhash
 
 from komatrain.datasets.corpus.corpus import Note
-from komatrain.datasets.formats.reading import (
-    Element,
-    FileSummary,
-    LabelledImage,
-    Reading,
-    Shape,
-    box_around,
-    errors_named_after,
-    xml_of,
-)
-from komatrain.datasets.io.folders import Listing, book_name, folder_of, inside, relative
+from komatrain.datasets.formats.manga109_sets import BOXES, SOUNDS, AnnotationSet, chosen_sets
+from komatrain.datasets.formats.reading import Element, FileSummary, LabelledImage, Reading, errors_named_after, xml_of
+from komatrain.datasets.formats.shapes import Shape, outlined
+from komatrain.datasets.io.folders import Listing, inside, relative
 from komatrain.datasets.io.images import Address
-from komatrain.errors import UserError
 from komatrain.pages import Box, clip
 from komatrain.parallel import threaded_map
 
@@ -28,26 +20,34 @@ CREDIT = (
     "Aizawa et al., IEEE MultiMedia 27(2), 2020; and the authors of the books."
 )
 COO_CREDIT = "COO sound effects: Baek, Matsui and Aizawa, ECCV 2022."
-_LABELS = {"frame": "panel", "text": "text"}
+_OPTIONAL = ("face", "body")
 
 
 def recognises(file: FileSummary) -> bool:
     return file.root == "book"
 
 
+def _sound(element: Element) -> Shape:
+    values = dict(element.items())
+    count = sum(str(name).startswith("x") for name in values)
+    shape = outlined(SOUNDS, [(float(values[f"x{n}"]), float(values[f"y{n}"])) for n in range(count)])
+    shape.words = element.text
+    return shape
+
+
 def _shapes(page: Element) -> list[Shape]:
     shapes = []
     for element in page:
-        get: Any = element.get  # with bytes for names, which spares lxml encoding each one
-        if label := _LABELS.get(element.tag):
-            shapes.append(
-                Shape(label, (float(get(b"xmin")), float(get(b"ymin")), float(get(b"xmax")), float(get(b"ymax"))))
-            )
-        elif element.tag == "onomatopoeia":
-            points = sum(str(name).startswith("x") for name in element.attrib)
-            shapes.append(
-                Shape("sfx", box_around([float(element.attrib[f"{axis}{n}"]) for n in range(points) for axis in "xy"]))
-            )
+        name = element.tag
+        if name in BOXES:
+            get: Any = element.get  # with bytes for names, which spares lxml encoding each one
+            try:
+                box = float(get(b"xmin")), float(get(b"ymin")), float(get(b"xmax")), float(get(b"ymax"))
+            except (TypeError, ValueError):
+                raise ValueError(f"the <{name}> on line {element.sourceline} lacks a number for a side") from None
+            shapes.append(Shape(name, box, words=element.text if name == "text" else None))
+        elif name == SOUNDS:
+            shapes.append(_sound(element))
     return shapes
 
 
@@ -57,17 +57,27 @@ def _parsed(file: Address) -> tuple[Element, bytes]:
 
 
 def _book(file: Address, root: Element) -> list[LabelledImage]:
-    title, pages = str(root.attrib["title"]), root.findall("pages/page")
+    title = str(root.attrib["title"])
+    pages = root.findall("pages/page")
     sizes = [(int(page.attrib["width"]), int(page.attrib["height"])) for page in pages]
     usual = next((size for size, _ in Counter(sizes).most_common() if all(size)), None)  # some COO pages state 0
-    images, entries = relative(file, f"../images/{title}"), []
+    images = relative(file, f"../images/{title}")
+    entries = []
     for page, size in zip(pages, sizes, strict=True):
         index = int(page.attrib["index"])
         name = f"{index:03d}.jpg"
         entry = LabelledImage(
-            file, f"{title}/{name}", _shapes(page), size if all(size) else usual, places=(inside(images, name),)
+            file,
+            f"{title}/{name}",
+            _shapes(page),
+            size if all(size) else usual,
+            places=(inside(images, name),),
+            book=title,
+            number=2 * index,
+            direction="rtl",
+            finished=True,
+            spread=True,
         )
-        entry.book, entry.number, entry.direction, entry.finished, entry.spread = title, 2 * index, "rtl", True, True
         entries.append(entry)
     return entries
 
@@ -76,34 +86,30 @@ def is_coo(reading: Reading) -> bool:
     return reading.credit == COO_CREDIT
 
 
-def _set(files: Sequence[Address]) -> Reading:
+def _reading(one: AnnotationSet) -> Reading:
     entries, digest = [], xxhash.xxh3_64()
     # lxml lets go of the interpreter while it parses, so one thread ahead hides that time.
-    for file, (root, own_digest) in zip(files, threaded_map(_parsed, files, threads=1), strict=True):
+    for file, (root, own_digest) in zip(one.files, threaded_map(_parsed, one.files, threads=1), strict=True):
         with errors_named_after(file):
             entries += _book(file, root)
         digest.update(own_digest)
-    folder = book_name(folder_of(files[0]))
-    sounds = "COO" in folder.upper().replace("_", " ").split() or any(
-        s.name == "sfx" for e in entries for s in e.shapes[:1]
-    )
+    found = {shape.name for entry in entries for shape in entry.shapes}
+    is_sounds = one.holds == "sounds"
+    classes = (SOUNDS,) if is_sounds else tuple(sorted({"frame", "text", *found}))
+    credit = COO_CREDIT if is_sounds else CREDIT
     for entry in entries:
-        entry.annotated = ("sfx",) if sounds else ("panel", "text")
-    return Reading(entries, credit=COO_CREDIT if sounds else CREDIT, label_version=f"{folder} {digest.hexdigest()[:8]}")
+        entry.annotated = classes
+    version = f"{one.name} {digest.hexdigest()[:8]}"
+    return Reading(entries, classes, credit=credit, label_version=version, optional_classes=_OPTIONAL)
 
 
-def read(files: Sequence[Address], _: Listing) -> Iterator[Reading]:
-    sets: dict[str, list[Address]] = {}
-    for file in files:
-        sets.setdefault(folder_of(file), []).append(file)
-    dated = [folder for folder in sets if book_name(folder).startswith("annotations.v")]
-    if len(dated) > 1 and len(dated) == len(sets):
-        raise UserError(
-            f"There are several versions of the labels and no `annotations`. Name one, such as {dated[-1]}."
-        )
-    for folder, own in sets.items():
-        if folder not in dated or folder.rpartition(".v")[0] not in sets:
-            yield _set(own)
+def read(files: Sequence[Address], listing: Listing) -> Iterator[Reading]:
+    sets, notes = chosen_sets(files, listing)
+    for one in sets:
+        reading = _reading(one)
+        if one is sets[0]:
+            reading.notes += notes
+        yield reading
 
 
 def _mostly_inside(box: Box, other: Box) -> bool:
@@ -111,14 +117,28 @@ def _mostly_inside(box: Box, other: Box) -> bool:
     return 2 * (x1 - x0) * (y1 - y0) >= (box[2] - box[0]) * (box[3] - box[1]) > 0
 
 
+def _scaled_to(entry: LabelledImage, sounds: LabelledImage) -> list[Shape]:
+    if not (entry.size and sounds.size) or entry.size == sounds.size:
+        return sounds.shapes
+    across, down = entry.size[0] / sounds.size[0], entry.size[1] / sounds.size[1]
+    scaled = []
+    for sound in sounds.shapes:
+        corners = sound.polygon or (sound.box[:2], sound.box[2:])
+        scaled.append(outlined(SOUNDS, [(x * across, y * down) for x, y in corners]))
+        scaled[-1].words = sound.words
+    return scaled
+
+
 def add_sound_effects(reading: Reading, coo: Reading) -> None:
     """Text with half or more of its box inside one sound effect is that sound effect, and is dropped."""
     sounds_of = {(entry.book, entry.number): entry for entry in coo.entries}
+    reading.declared_classes = (*reading.declared_classes, SOUNDS)
     for entry in reading.entries:
-        if (sounds := sounds_of.get((entry.book, entry.number))) is None:
+        known = entry.annotated or ()
+        if (entry.book, entry.number) not in sounds_of or SOUNDS in known:
             continue
-        sx, sy = (entry.size[n] / sounds.size[n] if entry.size and sounds.size else 1 for n in (0, 1))
-        boxes = [(x0 * sx, y0 * sy, x1 * sx, y1 * sy) for x0, y0, x1, y1 in (shape.box for shape in sounds.shapes)]
-        kept = [s for s in entry.shapes if s.name != "text" or not any(_mostly_inside(s.box, box) for box in boxes)]
+        sounds = _scaled_to(entry, sounds_of[entry.book, entry.number])
+        kept = [s for s in entry.shapes if s.name != "text" or not any(_mostly_inside(s.box, o.box) for o in sounds)]
         reading.notes += [Note("dropped as a sound effect", entry.image)] * (len(entry.shapes) - len(kept))
-        entry.shapes, entry.annotated = kept + [Shape("sfx", box) for box in boxes], ("panel", "sfx", "text")
+        entry.shapes = kept + sounds
+        entry.annotated = (*known, SOUNDS)

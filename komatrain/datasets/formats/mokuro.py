@@ -3,18 +3,19 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from komatrain.datasets.formats.reading import (
     FileSummary,
     LabelledImage,
     Reading,
-    Shape,
     each_file,
     each_page,
+    errors_named_after,
     json_of,
     slashed,
 )
+from komatrain.datasets.formats.shapes import Shape
 from komatrain.datasets.io.folders import Listing, book_name, folder_of, relative
 from komatrain.datasets.io.images import Address
 from komatrain.pages import Box
@@ -22,6 +23,7 @@ from komatrain.pages import Box
 
 class _Block(Struct):
     box: Box
+    lines: list[str] = []
 
 
 class _Page(Struct):
@@ -44,16 +46,23 @@ def recognises(file: FileSummary) -> bool:
 
 def _entry(file: Address, page: _Page, name: str, volume: str) -> LabelledImage:
     """The order of the blocks is the detector's guess, not a label."""
-    entry = LabelledImage(
-        file, slashed(name), [Shape("text", block.box) for block in page.blocks], (page.img_width, page.img_height)
+    return LabelledImage(
+        file,
+        slashed(name),
+        [Shape("text", block.box, words="\n".join(block.lines) or None) for block in page.blocks],
+        (page.img_width, page.img_height),
+        likely_book=volume,
+        direction="rtl",
+        finished=True,
+        annotated=("text",),
+        machine_made=True,
     )
-    entry.likely_book, entry.direction, entry.finished, entry.annotated = volume, "rtl", True, ("text",)
-    return entry
 
 
 @each_file
 def _volumes(file: Address) -> Reading:
-    volume, stem = json_of(file, _Volume), posixpath.splitext(file.file_name)[0]
+    volume = json_of(file, _Volume)
+    stem = posixpath.splitext(file.file_name)[0]
     entries = [_entry(file, page, page.img_path or "", volume.volume or stem) for page in volume.pages]
     for entry in entries:
         entry.places = (relative(file, f"{stem}/{entry.image}"),)
@@ -69,7 +78,12 @@ def _pages(file: Address) -> LabelledImage:
     )
 
 
+def _is_volume(file: Address) -> bool:
+    with errors_named_after(file):
+        return "pages" in json_of(file, dict[str, Raw])
+
+
 def read(files: Sequence[Address], listing: Listing) -> Iterator[Reading]:
-    volumes = [file for file in files if file.file_name.endswith(".mokuro") or b'"pages"' in file.read_bytes()[:2000]]
+    volumes = [file for file in files if _is_volume(file)]
     # mokuro leaves its per-page files in `_ocr` beside the volume that it made of them.
     return iter(_volumes(volumes, listing) if volumes else _pages(files, listing))

@@ -7,12 +7,11 @@ from komatrain.datasets.formats.reading import (
     FileSummary,
     LabelledImage,
     Reading,
-    Shape,
     each_file,
     json_of,
-    sized_box,
     text_of,
 )
+from komatrain.datasets.formats.shapes import Shape, sized_box
 from komatrain.datasets.io.folders import exists, relative
 from komatrain.datasets.io.images import Address
 
@@ -24,6 +23,7 @@ class _Box(Struct):
     y: float
     w: float
     h: float
+    text_ja: str | None = None
 
 
 class _Page(Struct):
@@ -47,14 +47,20 @@ def read(file: Address) -> Reading:
     for book in json_of(file, list[_Book]):
         for number, page in enumerate(book.pages):
             shapes = [
-                Shape(label, sized_box(box.x, box.y, box.w, box.h), order)
+                Shape(label, sized_box(box.x, box.y, box.w, box.h), order, words=box.text_ja or None)
                 for label, boxes in (("panel", page.frame), ("text", page.text))
                 for order, box in enumerate(boxes)
             ]
             entry = LabelledImage(
-                file, page.image_paths["ja"], shapes, book=book.book_title, number=number, direction="rtl"
+                file,
+                page.image_paths["ja"],
+                shapes,
+                book=book.book_title,
+                number=number,
+                direction="rtl",
+                finished=True,
+                annotated=("panel", "text"),
             )
-            entry.finished, entry.annotated = True, ("panel", "text")
             entries.append(entry)
     terms = relative(file, "LICENSE.md")
     return Reading(

@@ -1,36 +1,47 @@
 """komatrain's own pages files. A corpus's pages bring their sources' licences with them."""
 
+import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from komatrain.datasets.corpus.corpus import FORMAT_VERSION, Manifest, Source
-from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, Shape, slashed, text_of
+from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, slashed, text_of
+from komatrain.datasets.formats.shapes import shapes_of
+from komatrain.datasets.formats.writing import Export, Written
 from komatrain.datasets.io.folders import Listing, exists, relative
 from komatrain.datasets.io.images import Address
 from komatrain.files import parse_versioned
-from komatrain.pages import Page, parse_pages, write_pages
+from komatrain.pages import Page, encoded_pages, image_path, parse_pages
 
 
 def recognises(file: FileSummary) -> bool:
     return file.name.endswith(".jsonl") or {"book", "page", "width"} <= file.keys
 
 
+def _places(file: Address, page: Page) -> tuple[Address, ...]:
+    if page.image is None:
+        return ()
+    place = relative(file, page.image)
+    if file.member is None:
+        place = relative(file, image_path(page, os.path.dirname(file.path)) or page.image)
+    if page.member is None:
+        return (place,)
+    member = page.member if place.member is None else f"{place.member}/{page.member}"
+    return (Address(place.path, member, page.member_encoding or place.encoding),)
+
+
 def _entry(file: Address, page: Page) -> LabelledImage:
-    places: tuple[Address, ...] = () if page.image is None else (relative(file, page.image),)
-    if page.member is not None:
-        places = tuple(Address(place.path, page.member) for place in places)
     return LabelledImage(
         file,
         slashed(page.image or "") + ("" if page.member is None else f"/{page.member}"),
-        [Shape(region.label, region.box, region.order, region.score, region.panel) for region in page.regions],
+        shapes_of(page),
         (page.width, page.height),
-        places=places,
+        places=_places(file, page),
         book=page.book,
         number=page.page,
         direction=page.direction,
         finished=True,
         annotated=page.annotated,
-        machine_made=page.machine_made,
+        machine_made=page.machine_made is True or tuple(sorted(page.machine_labels)) or False,
         original=page,
     )
 
@@ -49,5 +60,5 @@ def read(files: Sequence[Address], _: Listing) -> Iterator[Reading]:
         yield Reading(entries)
 
 
-def write(pages: Sequence[Page], out: Path, _: bool) -> None:
-    write_pages(out, pages)
+def write(export: Export) -> Written:
+    return Written(encoded_pages(export.pages, export.out))

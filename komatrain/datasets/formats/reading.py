@@ -1,8 +1,7 @@
 """What a reader returns: a source's labels as it states them, before images are found and classes mapped."""
 
-import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -14,25 +13,17 @@ from msgspec import Struct
 
 from komatrain.datasets.corpus.corpus import Note
 from komatrain.datasets.corpus.licences import Licence
+from komatrain.datasets.formats.shapes import Shape
 from komatrain.datasets.io.folders import Listing, folder_of, relative
 from komatrain.datasets.io.images import Address
 from komatrain.errors import UserError
 from komatrain.files import decode_text
 from komatrain.labels import Label
-from komatrain.pages import Box, Direction, Page, Point
+from komatrain.pages import Direction, Page
 
 T = TypeVar("T")
 Element = etree._Element
-
-
-class Shape(Struct, gc=False):
-    name: str
-    box: Box
-    order: int | None = None
-    score: float | None = None
-    panel: int | None = None
-    polygon: tuple[Point, ...] | None = None
-    words: str | None = None
+_INVALID_ENCODING = 81  # libxml2's XML_ERR_INVALID_ENCODING
 
 
 class LabelledImage(Struct, gc=False):
@@ -70,6 +61,18 @@ class LabelledImage(Struct, gc=False):
     original: Page | None = None
     """From a pages file: its window and other fields carry over."""
 
+    def state_annotated(self, labels: Iterable[Label]) -> None:
+        """Take komatrain's own record of what is complete, unless someone has since drawn another class."""
+        stated = tuple(labels)
+        self.finished = True
+        if {shape.name for shape in self.shapes} <= {*stated, *self.unknown_classes}:
+            self.annotated = stated
+
+    def pass_over_unreadable(self, name: str) -> None:
+        """Something of this class is on the page, and nobody knows where: it mustn't train as background."""
+        self.passed_over += (name,)
+        self.unknown_classes += (name,)
+
 
 @dataclass
 class Reading:
@@ -103,7 +106,7 @@ Reader = Callable[[Sequence[Address], Listing], Iterable[Reading]]
 
 
 @contextmanager
-def errors_named_after(file: Address) -> Iterator[None]:
+def errors_named_after(file: Address | str) -> Iterator[None]:
     """Turn the errors of a malformed file into a message that names it."""
     try:
         yield
@@ -121,6 +124,23 @@ def errors_named_after(file: Address) -> Iterator[None]:
         raise UserError(f"{file} can't be read: {error}. Mend it, or export it again.") from None
 
 
+def mark_predictions(entries: Sequence[LabelledImage]) -> None:
+    """A score gives a prediction away. Where its class has no box, that is the model's finding too."""
+    predicted = {shape.name for entry in entries for shape in entry.shapes if shape.score is not None}
+    if not predicted:
+        return
+    for entry in entries:
+        if entry.machine_made is False:
+            scored = {shape.name for shape in entry.shapes if shape.score is not None}
+            absent = predicted - {shape.name for shape in entry.shapes}
+            entry.machine_made = tuple(sorted(scored | absent)) or False
+
+
+def _on_one_line(title: str | None) -> str | None:
+    """A title that is wrapped in its file still names one book, which a user must be able to type."""
+    return title and re.sub(r" *[\x00-\x1f\x7f][\x00-\x20\x7f]*", " ", title).strip()
+
+
 def each_file(read: Callable[[Address], Reading]) -> Reader:
     """For a format with many pages in a file."""
 
@@ -128,6 +148,9 @@ def each_file(read: Callable[[Address], Reading]) -> Reader:
         for file in files:
             with errors_named_after(file):
                 reading = read(file)
+            for entry in reading.entries:
+                entry.book = _on_one_line(entry.book)
+                entry.likely_book = _on_one_line(entry.likely_book)
             yield reading
 
     return reader
@@ -144,8 +167,10 @@ def each_page(read: Callable[[Address], LabelledImage]) -> Reader:
                     entry = read(file)
                 inner = listing.inner_path(file).rpartition("/")[0]
                 if inner and "/" not in entry.image:
-                    entry.places, entry.image = (*entry.places, relative(file, entry.image)), f"{inner}/{entry.image}"
+                    entry.places += (relative(file, entry.image),)
+                    entry.image = f"{inner}/{entry.image}"
                 entries.append(entry)
+            mark_predictions(entries)
             yield Reading(entries)
 
     return reader
@@ -159,17 +184,30 @@ def json_of(file: Address, kind: type[T]) -> T:
     return msgspec.json.decode(text_of(file), type=kind, strict=False)
 
 
-def xml_of(file: Address) -> Element:
+def xml_of(file: Address, keep_spaces: bool = False) -> Element:
+    return parsed_xml(file.read_bytes(), file, keep_spaces)
+
+
+def parsed_xml(data: bytes, file: Address | str, keep_spaces: bool = False) -> Element:
+    """`keep_spaces`: even those between two elements, which marked-up text needs and which cost time."""
     parser = etree.XMLParser(
         resolve_entities=False,
         no_network=True,
         remove_comments=True,
         remove_pis=True,
-        remove_blank_text=True,
+        remove_blank_text=not keep_spaces,
         collect_ids=False,
         huge_tree=True,
     )
-    root = etree.fromstring(file.read_bytes(), parser)
+    try:
+        root = etree.fromstring(data, parser)
+    except etree.XMLSyntaxError as error:
+        if error.code != _INVALID_ENCODING:  # type: ignore[attr-defined]
+            raise
+        raise UserError(
+            f"{file} has characters that aren't in the encoding that it declares. Save it as UTF-8, and say so in its "
+            "first line, or name its true encoding there. Shift_JIS from Windows, with such characters as ①, is CP932."
+        ) from None
     declared: Any = root.getroottree().docinfo.internalDTD
     if declared is not None and declared.entities():  # libxml2 expands them in attributes whatever it is told
         raise UserError(f"{file} declares XML entities, which aren't expanded here. Write their text out.")
@@ -188,25 +226,8 @@ def whole_number(text: str | float | None) -> int | None:
     return int(float(text))
 
 
-def sized_box(x: float, y: float, width: float, height: float) -> Box:
-    return x, y, x + width, y + height
-
-
-def box_around(numbers: Sequence[float]) -> Box:
-    """The upright box of `x, y, x, y, ...`."""
-    if len(numbers) % 2 or not numbers:
-        raise ValueError(f"a shape has {len(numbers)} coordinates, which don't make points")
-    xs, ys = numbers[::2], numbers[1::2]
-    return min(xs), min(ys), max(xs), max(ys)
-
-
-def numbers_in(points: str) -> list[float]:
-    return [float(number) for number in re.split(r"[\s,;]+", points.strip())]
-
-
-def turned_box(x: float, y: float, half_width: float, half_height: float, degrees: float, ellipse: bool = False) -> Box:
-    """The upright box of a rectangle or an ellipse that is turned about its centre."""
-    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
-    reach = math.hypot if ellipse else lambda a, b: abs(a) + abs(b)
-    dx, dy = reach(half_width * cos, half_height * sin), reach(half_width * sin, half_height * cos)
-    return x - dx, y - dy, x + dx, y + dy
+def words_among(attributes: Mapping[str, object]) -> str | None:
+    """The transcription among a shape's attributes, under the names that people give it."""
+    by_name = {name.lower(): value for name, value in attributes.items()}
+    values = (by_name.get(name) for name in ("words", "transcription", "text"))
+    return next((value for value in values if isinstance(value, str) and value), None)

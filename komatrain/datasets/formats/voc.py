@@ -2,7 +2,8 @@
 
 import posixpath
 
-from komatrain.datasets.formats.reading import Element, FileSummary, LabelledImage, Shape, each_page, slashed, xml_of
+from komatrain.datasets.formats.reading import Element, FileSummary, LabelledImage, each_page, slashed, xml_of
+from komatrain.datasets.formats.shapes import Shape
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address
 
@@ -19,7 +20,8 @@ def _text(element: Element, path: str) -> str:
 
 @each_page
 def read(file: Address) -> LabelledImage:
-    root, shapes = xml_of(file), []
+    root = xml_of(file)
+    shapes = []
     for thing in root.findall("object"):
         x0, y0, x1, y1 = (float(_text(thing, f"bndbox/{side}")) for side in ("xmin", "ymin", "xmax", "ymax"))
         shapes.append(Shape(_text(thing, "name"), (x0, y0, x1, y1)))

@@ -1,111 +1,193 @@
-"""YOLO datasets: Ultralytics' `data.yaml` or Darknet's `.names`, with boxes or polygons."""
+"""YOLO datasets: Ultralytics' `data.yaml` or Darknet's `.names`, with boxes, polygons or poses."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import yaml
+import xxhash
+from msgspec import Struct
 
 from komatrain.configs.yaml_text import parse_yaml
-from komatrain.console import say, track
 from komatrain.datasets.corpus.licences import stated
+from komatrain.datasets.formats.marks import still_machine_made
 from komatrain.datasets.formats.reading import (
     FileSummary,
     LabelledImage,
     Reading,
-    Shape,
-    box_around,
     errors_named_after,
+    json_of,
+    mark_predictions,
     text_of,
 )
-from komatrain.datasets.io.folders import Listing, folder_of, relative
-from komatrain.datasets.io.images import Address, encode, load_page
-from komatrain.errors import UserError, counted
-from komatrain.files import OutputFolder
-from komatrain.geometry import on_picture
-from komatrain.labels import BUILT_IN
-from komatrain.pages import Page
-from komatrain.parallel import threaded_map
+from komatrain.datasets.formats.shapes import Polygon, Shape, as_points, outlined
+from komatrain.datasets.io.folders import Listing, exists, folder_of, relative
+from komatrain.datasets.io.images import Address
+from komatrain.errors import UserError
+from komatrain.labels import Label
+from komatrain.pages import Direction
 
+EXTRAS = "komatrain.json"
+"""Beside a `data.yaml` that komatrain wrote: an `Extras` for each label file, by its path."""
 _NOT_LABELS = re.compile(
     r"(readme.*|licen[cs]e.*|source|classes|train|val|valid|validation|test|notes|requirements)\.txt", re.IGNORECASE
 )
+
+
+class Extras(Struct, omit_defaults=True):
+    """What YOLO's own files can't say about a page."""
+
+    book: str
+    page: int
+    annotated: tuple[Label, ...]
+    rows_digest: str
+    """`polygons` and `words` go with the rows of the label file, for as long as those have this digest."""
+    polygons: list[Polygon | None]
+    words: list[str | None]
+    direction: Direction | None = None
+    machine_made: str = ""
 
 
 def recognises(file: FileSummary) -> bool:
     return file.name.endswith(".names") or file.name == "classes.txt" or (file.root == "yaml" and "names" in file.keys)
 
 
-def _shapes(file: Address, names: dict[int, str]) -> list[Shape]:
+def rows_digest(shapes: Sequence[Shape]) -> str:
+    return xxhash.xxh3_64_hexdigest(repr([(shape.name, shape.box) for shape in shapes]).encode())
+
+
+def shape_of(row: str, names: dict[int, str], keypoint_columns: int = 0) -> Shape:
+    """A class, then a box with any keypoints, or a polygon, and last perhaps a score."""
+    index, *values = (float(word) for word in row.split())
+    if index not in names:
+        raise ValueError(f"class {index:g} has no name (there are {len(names)})")
+    if keypoint_columns and len(values) > 5:
+        if len(values) - keypoint_columns not in (4, 5):
+            raise ValueError(f"`kpt_shape` calls for {5 + keypoint_columns} columns, and there are {len(values) + 1}")
+        del values[4 : 4 + keypoint_columns]
+    score = values.pop() if len(values) % 2 else None
+    if len(values) < 4 or not all(-0.5 <= value <= 1.5 for value in values):
+        raise ValueError(
+            "a class must be followed by a box or a polygon, in fractions of the image. "
+            "If these are keypoints, give data.yaml its `kpt_shape`"
+        )
+    if score is not None and not 0 <= score <= 1:
+        raise ValueError(f"the last column, {score:g}, is no score from 0 to 1. If it is a track id, remove it")
+    if len(values) == 4:
+        x, y, width, height = values
+        values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    shape = outlined(names[int(index)], as_points(values))
+    shape.score = score
+    return shape
+
+
+def _shapes(file: Address, names: dict[int, str], keypoint_columns: int) -> list[Shape]:
     shapes = []
-    for number, line in enumerate(text_of(file).splitlines(), 1):
-        if not line.strip():
-            continue
+    for number, row in enumerate(text_of(file).splitlines(), 1):
         try:
-            index, *values = (float(word) for word in line.split())
-            if index not in names:
-                raise ValueError(f"class {index:g} has no name (there are {len(names)})")
-            score = values.pop() if len(values) % 2 else None
-            if len(values) < 4 or not all(-0.5 <= value <= 1.5 for value in values):
-                raise ValueError("a class must be followed by a box or a polygon, in fractions of the image")
+            if row.strip():
+                shapes.append(shape_of(row, names, keypoint_columns))
         except ValueError as error:
             raise UserError(f"{file}, line {number}: {error}.") from None
-        if len(values) == 4:
-            x, y, width, height = values
-            values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-        shapes.append(Shape(names[int(index)], box_around(values), score=score))
     return shapes
 
 
-def _pairing_key(path: str) -> str:
+def _is_yaml(file: Address) -> bool:
+    return file.file_name.lower().endswith((".yaml", ".yml"))
+
+
+def _config(file: Address) -> dict[str, Any]:
+    if _is_yaml(file):
+        return parse_yaml(text_of(file), file)
+    return {"names": [line.strip() for line in text_of(file).strip().splitlines()]}
+
+
+def _class_names(listed: object) -> dict[int, str]:
+    if not isinstance(listed, dict | list):
+        raise ValueError("`names` must list the classes")
+    return {int(n): str(name) for n, name in (listed.items() if isinstance(listed, dict) else enumerate(listed))}
+
+
+def _pairing_key(inner_path: str) -> str:
     """The same for `labels/a/1.txt` and `images/a/1.jpg`."""
-    return re.sub(r"(^|.*/)images/", r"\1labels/", path.rpartition(".")[0], count=1)
+    *folders, stem = inner_path.rpartition(".")[0].split("/")
+    return "/".join([*("labels" if name.lower() in ("images", "labels") else name for name in folders), stem])
+
+
+def _by_inner_path(files: Sequence[Address], top: str) -> dict[str, Address]:
+    return {file.virtual_path.removeprefix(top): file for file in files if file.virtual_path.startswith(top)}
+
+
+def _label_files(listing: Listing, top: str) -> dict[str, Address]:
+    """A name such as `test.txt` is a label file only if there is an image of that name."""
+    pictured = {_pairing_key(name) for name in _by_inner_path(listing.images, top)}
+    return {
+        name: file
+        for name, file in _by_inner_path(listing.files, top).items()
+        if name.lower().endswith(".txt")
+        and (_pairing_key(name) in pictured or not _NOT_LABELS.fullmatch(file.file_name))
+    }
+
+
+def _files_of(file: Address, config: dict[str, Any], whole: Listing) -> tuple[dict[str, Address], dict[str, Address]]:
+    """The label files and the images, by their paths inside the dataset.
+
+    The paths in a `data.yaml` are often wrong, so the dataset is what lies beside it, or else under its `path`.
+    """
+    listing = whole
+    if not (whole.root.is_dir() or file.member):
+        listing = Listing(whole.root.parent, whole.name_encoding, whole.unreadable)
+    top = re.sub(r"/labels$", "", folder_of(file), flags=re.IGNORECASE) + "/"
+    labels = _label_files(listing, top)
+    if not labels and config.get("path") and (elsewhere := Path(relative(file, str(config["path"])).path)).is_dir():
+        listing = Listing(elsewhere, whole.name_encoding, whole.unreadable)
+        top = elsewhere.as_posix() + "/"
+        labels = _label_files(listing, top)
+    if not labels:
+        raise UserError(f"There are no label .txt files beside or under {file}.")
+    return labels, _by_inner_path(listing.images, top)
+
+
+def _add_extras(entry: LabelledImage, extras: Extras) -> None:
+    entry.book, entry.number, entry.direction = extras.book, extras.page, extras.direction
+    entry.machine_made = still_machine_made(extras.machine_made, entry.shapes) or False
+    entry.state_annotated(extras.annotated)
+    if rows_digest(entry.shapes) == extras.rows_digest:
+        for shape, polygon, words in zip(entry.shapes, extras.polygons, extras.words, strict=True):
+            shape.polygon, shape.words = polygon, words
 
 
 def _dataset(file: Address, whole: Listing) -> Reading:
-    config: dict[str, Any] = {"names": [line.strip() for line in text_of(file).strip().splitlines()]}
-    if file.file_name.endswith((".yaml", ".yml")):
-        config = parse_yaml(text_of(file), file)
-    listed = config["names"]
-    names = {int(n): str(name) for n, name in (listed.items() if isinstance(listed, dict) else enumerate(listed))}
-    # The paths in these files are often wrong, so the dataset is what lies beside them, or else under `path`.
-    listing = whole if whole.root.is_dir() or file.member else Listing(whole.root.parent)
-    top = folder_of(file).removesuffix("/labels") + "/"
-    labels = [
-        f
-        for f in listing.files
-        if f.virtual_path.startswith(top) and f.file_name.endswith(".txt") and not _NOT_LABELS.fullmatch(f.file_name)
-    ]
-    if not labels and config.get("path") and (elsewhere := Path(relative(file, str(config["path"])).path)).is_dir():
-        listing, top = Listing(elsewhere), elsewhere.as_posix() + "/"
-        labels = [f for f in listing.files if "/labels/" in f.virtual_path and f.file_name.endswith(".txt")]
-    if not labels:
-        raise UserError(f"There are no label .txt files beside or under {file}.")
-    images: dict[str, Address] = {}
-    for image in listing.images:
-        if (
-            image.virtual_path.startswith(top)
-            and (other := images.setdefault(_pairing_key(image.virtual_path), image)) != image
-        ):
-            raise UserError(f"{image} and {other} would share one label file. Remove one of them.")
+    config = _config(file)
+    names = _class_names(config["names"])
+    keypoint_columns = math.prod(int(count) for count in config.get("kpt_shape") or [0])
+    labels, images = _files_of(file, config, whole)
+    unpaired: dict[str, str] = {}
+    for name in images:
+        if (other := unpaired.setdefault(_pairing_key(name), name)) != name:
+            raise UserError(f"{images[name]} and {images[other]} would share one label file. Remove one of them.")
+    extras: dict[str, Extras] = {}
+    if exists(extras_file := relative(file, EXTRAS)):
+        with errors_named_after(extras_file):
+            extras = json_of(extras_file, dict[str, Extras])
+
     entries = []
-    for label in labels:
-        found = images.pop(_pairing_key(label.virtual_path), None)
-        name = (found or label).virtual_path.removeprefix(top)
-        entries.append(
-            LabelledImage(label, name, _shapes(label, names), fractions=True, places=(found,) if found else ())
-        )
-    labelled = {folder_of(entry.places[0]) for entry in entries if entry.places}
-    entries += [
-        LabelledImage(file, image.virtual_path.removeprefix(top), [], places=(image,))
-        for image in images.values()
-        if folder_of(image) in labelled or "/images/" in "/" + image.virtual_path.removeprefix(top)
-    ]
-    if config.get("empty_labels_are_negatives"):
-        for entry in entries:
-            entry.finished = entry.fractions
+    for name, label_file in labels.items():
+        entry = LabelledImage(label_file, name, _shapes(label_file, names, keypoint_columns), fractions=True)
+        if image := unpaired.pop(_pairing_key(name), None):
+            entry.image = image
+            entry.places = (images[image],)
+        if config.get("empty_labels_are_negatives"):
+            entry.finished = True
+        if name in extras:
+            _add_extras(entry, extras[name])
+        entries.append(entry)
+    labelled_folders = {folder_of(entry.places[0]) for entry in entries if entry.places}
+    for name in unpaired.values():
+        if folder_of(images[name]) in labelled_folders or "images" in name.lower().split("/")[:-1]:
+            entries.append(LabelledImage(file, name, [], places=(images[name],)))
+    mark_predictions(entries)
     roboflow = config.get("roboflow") or {}
     return Reading(
         entries,
@@ -118,37 +200,9 @@ def _dataset(file: Address, whole: Listing) -> Reading:
 
 def read(files: Sequence[Address], listing: Listing) -> Iterator[Reading]:
     tops: list[str] = []
-    for file in sorted(files, key=lambda file: (file.virtual_path.count("/"), not file.file_name.endswith("ml"))):
+    for file in sorted(files, key=lambda file: (file.virtual_path.count("/"), not _is_yaml(file))):
         if not any(file.virtual_path.startswith(top) for top in tops):
             tops.append(folder_of(file) + "/")
             with errors_named_after(file):
                 reading = _dataset(file, listing)
             yield reading
-
-
-def write(pages: Sequence[Page], out: Path, overwrite: bool, sides: Sequence[str | None] | None = None) -> None:
-    """Each page becomes an image of its own. YOLO can't mark a label as unknown, so such pages are left out."""
-    folder = OutputFolder(out, overwrite)
-    labels = [label for label in BUILT_IN if any(page.labelled(label) for page in pages)]
-    needed = {label for label in labels if label != "sfx"}
-    placed = [(page, side) for page, side in zip(pages, sides or ["train"] * len(pages), strict=True) if side]
-    complete = [(page, side) for page, side in placed if needed <= set(page.annotated)]
-    if len(complete) < len(placed):
-        say(
-            f"Left out {counted(len(placed) - len(complete), 'page')} not labelled for all of "
-            f"{', '.join(sorted(needed))}. --label picks one."
-        )
-    pictures = threaded_map(lambda item: encode(load_page(item[0]), ".jpg", 95), complete)
-    for (page, side), picture in track(zip(complete, pictures, strict=True), "writing pages", len(complete)):
-        name = f"{side}/{folder.name_for(page.book)}/{page.page:04d}"
-        folder.file(f"images/{name}.jpg").write_bytes(picture)
-        lines = []
-        for region in page.regions:
-            x0, y0, x1, y1 = on_picture(np.array(region.box), page, (1, 1))
-            lines.append(
-                f"{labels.index(region.label)} {(x0 + x1) / 2:.7f} {(y0 + y1) / 2:.7f} {x1 - x0:.7f} {y1 - y0:.7f}\n"
-            )
-        folder.file(f"labels/{name}.txt").write_text("".join(lines), encoding="utf-8")
-    folders = {side: f"images/{side}" for _, side in complete}
-    config = {"val": "images/train", **folders, "names": dict(enumerate(labels)), "empty_labels_are_negatives": True}
-    folder.file("data.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")

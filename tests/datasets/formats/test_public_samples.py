@@ -105,7 +105,8 @@ def test_readers_agree_with_the_published_books(source, licence, ordered, tmp_pa
         for label in ("text", "panel"):
             assert np.allclose(sorted_boxes(ours, label), sorted_boxes(theirs, label), atol=0.01)
             if ordered:
-                assert ours.in_reading_order(label) == theirs.in_reading_order(label)
+                assert [r.box for r in ours.in_reading_order(label)] == [r.box for r in theirs.in_reading_order(label)]
+        assert all(region.words for region in ours.labelled("text"))
         assert ordered or all(region.order is None for region in ours.regions)
 
 

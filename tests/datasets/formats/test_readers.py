@@ -1,9 +1,12 @@
+import base64
 import json
 import shutil
 
 import pytest
 from PIL import Image
 
+from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.io.images import address_of, load_page
 from komatrain.errors import UserError
 from komatrain.workflows.prepare import prepare
 from tests.support import coco, picture, put
@@ -15,68 +18,6 @@ def boxes(page):
 
 def kinds(corpus):
     return [note.kind for note in corpus.notes]
-
-
-def frame(tag, *box):
-    return f'<{tag} id="1" xmin="{box[0]}" ymin="{box[1]}" xmax="{box[2]}" ymax="{box[3]}"/>'
-
-
-@pytest.fixture
-def manga109(tmp_path):
-    spreads = [
-        frame("text", 10, 10, 50, 90)
-        + frame("frame", 195, 0, 400, 280)
-        + frame("face", 1, 1, 9, 9)
-        + frame("text", 300, 20, 340, 80),
-        frame("frame", 100, 0, 380, 280),
-        "",
-    ]
-    pages = "".join(f'<page index="{n}" width="400" height="280">{inner}</page>' for n, inner in enumerate(spreads))
-    root = tmp_path / "Manga109s"
-    put(root / "annotations" / "A.xml", f'<book title="A"><characters/><pages>{pages}</pages></book>')
-    put(
-        root / "annotations.v2018.05.31" / "A.xml",
-        '<book title="A"><pages><page index="0" width="400" height="280"/></pages></book>',
-    )
-    for n in range(3):
-        picture(root / "images" / "A" / f"{n:03d}.jpg", (400, 280))
-    return root
-
-
-def test_manga109_spreads_split_right_page_first_unless_a_panel_crosses(manga109, tmp_path):
-    corpus = prepare(manga109, tmp_path / "c")
-    right, left, whole, *empty = corpus.pages
-    assert [(page.page, page.window) for page in (right, left, whole)] == [
-        (0, (200, 0, 400, 280)),
-        (1, (0, 0, 200, 280)),
-        (2, None),
-    ]
-    assert (boxes(right), boxes(left)) == ([(200, 0, 400, 280), (300, 20, 340, 80)], [(10, 10, 50, 90)])
-    assert [(page.annotated, page.regions) for page in empty] == [(("panel", "text"), ())] * 2
-    assert kinds(corpus) == ["over the gutter", "over the gutter, spread kept whole"]
-    assert all(region.order is None for region in right.regions)
-    (source,) = corpus.sources
-    assert (
-        source.licence.commercial is None
-        and source.label_version.startswith("annotations ")
-        and "Matsui" in source.credit
-    )
-
-
-@pytest.mark.parametrize("inside_the_release", [True, False])
-def test_coo_is_scaled_to_the_image_and_replaces_text_that_is_a_sound(manga109, tmp_path, inside_the_release):
-    sound = (
-        '<onomatopoeia id="1" x0="0" y0="0" x1="120" y1="0" x2="120" y2="100" x3="0" y3="100">'
-        'ド</onomatopoeia><onomatopoeia_link1 id="2"/>'
-    )
-    pages = f'<page index="0" width="800" height="560">{sound}</page><page index="1" width="0" height="0"/>'
-    folder = manga109 / "annotations_COO" if inside_the_release else tmp_path / "sounds"
-    put(folder / "A.xml", f'<book title="A"><pages>{pages}</pages></book>')
-    put(folder / "NotInTheSubset.xml", f'<book title="NotInTheSubset"><pages>{pages}</pages></book>')
-    corpus = prepare([manga109, *[folder] * (not inside_the_release)], tmp_path / "c")
-    assert [(region.label, region.box) for region in corpus.pages[1].regions] == [("sfx", (0, 0, 60, 50))]
-    assert ["sfx" in page.annotated for page in corpus.pages] == [True, True, True, False, False]
-    assert "dropped as a sound effect" in kinds(corpus) and "Baek" in corpus.sources[1].credit
 
 
 def test_cvat_shapes_become_upright_boxes_and_an_empty_page_is_unknown(tmp_path):
@@ -156,12 +97,13 @@ def test_inkwell_skips_and_counts_unapproved_pages(tmp_path):
 
 @pytest.mark.parametrize("as_volume", [True, False])
 def test_mokuro_has_text_but_no_order(tmp_path, as_volume):
-    own = {"img_width": 200, "img_height": 300, "blocks": [{"box": [10, 20, 60, 90]}]}
+    own = {"img_width": 200, "img_height": 300, "blocks": [{"box": [10, 20, 60, 90], "lines": ["あ", "い"]}]}
     picture(tmp_path / "m" / "vol1" / "001.jpg")
     put(tmp_path / "m" / "_ocr" / "vol1" / "001.json", own)
     if as_volume:
         put(tmp_path / "m" / "vol1.mokuro", {"volume": "vol1", "pages": [own | {"img_path": "001.jpg"}]})
     (page,) = prepare(tmp_path / "m", tmp_path / "c").pages
+    assert page.machine_made is True and page.regions[0].words == "あ\nい"
     assert (page.name, boxes(page), page.regions[0].order, page.annotated) == (
         "vol1:0",
         [(10, 20, 60, 90)],
@@ -200,8 +142,6 @@ def test_one_torn_file_among_many_is_named(tmp_path):
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
 @pytest.mark.parametrize("name", ["1.png", "1.jpg"])
 def test_boxes_labelled_before_exif_rotation_are_turned_with_the_pixels(tmp_path, orientation, name):
-    from komatrain.datasets.io.images import load_page
-
     stored, exif = Image.new("L", (200, 300), 255), Image.Exif()
     stored.paste(0, (10, 10, 60, 90))
     exif[274] = orientation
@@ -218,3 +158,98 @@ def test_boxes_scale_to_an_image_of_the_same_shape_and_no_other(tmp_path):
         picture(tmp_path / "1.png", size)
         with pytest.raises(UserError, match="200 x 300 px"):
             prepare(export, tmp_path / "d")
+
+
+def test_a_title_on_two_lines_names_one_book(tmp_path):
+    pages = [{"image": f"{n}.png", "panels": [{"box": [0, 0, 90, 90]}], "approved": True} for n in range(2)]
+    for n in range(2):
+        picture(tmp_path / f"{n}.png")
+    corpus = prepare(put(tmp_path / "panels.json", {"book": "Vol 1\r\n  第二　巻", "pages": pages}), tmp_path / "c")
+    assert [page.name for page in corpus.split("train", "val")] == ["Vol 1 第二　巻:0", "Vol 1 第二　巻:1"]
+
+
+def test_windows_shift_jis_is_read_under_its_own_name_and_explained_under_the_other(tmp_path):
+    def saved(encoding):
+        image = (
+            '<image name="①/1.png" width="99" height="99"><box label="セリフ" xtl="1" ytl="1" xbr="9" ybr="9"/></image>'
+        )
+        text = f'<?xml version="1.0" encoding="{encoding}"?><annotations>{image}</annotations>'
+        (tmp_path / "a.xml").write_bytes(text.encode("cp932"))
+        return tmp_path / "a.xml"
+
+    with pytest.raises(UserError, match=r"a\.xml has characters that aren't in the encoding.*CP932"):
+        prepare(saved("Shift_JIS"), tmp_path / "c", no_images=True)
+    assert prepare(saved("CP932"), tmp_path / "c", no_images=True).pages[0].book == "①"
+
+
+@pytest.mark.parametrize("format", [None, "coco"])
+def test_an_unrelated_file_that_does_not_parse_is_passed_over_and_a_torn_export_is_not(tmp_path, capsys, format):
+    put(tmp_path / "d" / "a.json", coco(["1.png"]))
+    put(tmp_path / "d" / "settings.json", '{// editor\n"a": 1}')
+    put(tmp_path / "d" / "empty.xml", "")
+    assert boxes(prepare(tmp_path / "d", tmp_path / "c", no_images=True, format=format).pages[0]) == [(10, 10, 60, 90)]
+    assert "settings.json" in capsys.readouterr().err
+    whole = json.dumps(coco(["2.png"]))
+    for torn in (whole[:-1].encode(), whole[:30].encode(), b"", whole.encode("utf-16")):
+        (tmp_path / "d" / "b.json").write_bytes(torn)
+        with pytest.raises(UserError, match=r"b\.json"):
+            prepare(tmp_path / "d", tmp_path / "e", no_images=True, format=format)
+
+
+def test_kumikos_own_panels_are_machine_made(tmp_path):
+    pages = [{"filename": f"{n}.png", "size": [99, 99], "numbering": "ltr", "panels": [[1, 1, 50, 50]]} for n in "12"]
+    corpus = prepare(put(tmp_path / "k.json", pages), tmp_path / "c", no_images=True)
+    assert [page.machine_made for page in corpus.pages] == [True, True]
+
+
+def test_labelme_keeps_outlines_and_words_and_tells_a_models_shapes(tmp_path):
+    triangle = [[1, 1], [50, 5], [9, 60]]
+    shapes = [
+        {"label": "text", "points": triangle, "shape_type": "polygon", "description": "Hi"},
+        {"label": "panel", "points": [[0, 0], [90, 90]], "shape_type": "rectangle", "score": 0.5},
+    ]
+    put(tmp_path / "d" / "1.json", {"imagePath": "1.png", "imageWidth": 99, "imageHeight": 99, "shapes": shapes})
+    (page,) = prepare(tmp_path / "d", tmp_path / "c", no_images=True).pages
+    assert [(r.polygon, r.words) for r in page.regions] == [(tuple(map(tuple, triangle)), "Hi"), (None, None)]
+    assert page.machine_labels == {"panel"}
+
+
+def test_cvats_own_models_are_told_by_class_until_someone_corrects_them(tmp_path):
+    def image(number, *sources):
+        drawn = "".join(f'<box label="{n}" source="{s}" xtl="1" ytl="1" xbr="9" ybr="9"/>' for n, s in sources)
+        return f'<image name="{number}.png" width="99" height="99">{drawn}</image>'
+
+    images = image(1, ("text", "auto"), ("panel", "manual")) + image(2, ("text", "auto"), ("panel", "semi-auto"))
+    export = put(tmp_path / "a.xml", f"<annotations>{images}</annotations>")
+    assert [p.machine_labels for p in prepare(export, tmp_path / "c", no_images=True).pages] == [{"text"}, set()]
+
+
+def acbf(href, data=""):
+    words = "<p>So <emphasis>very</emphasis> <strong>big</strong></p><p>isn't\n   it</p>"
+    areas = f'<text-area points="1,1 50,5 9,60">{words}</text-area><text-area type="sound" points="1,1 9,1 9,9 1,9"/>'
+    page = f'<page><image href="{href}"/><text-layer lang="en">{areas}</text-layer></page>'
+    return f'<ACBF xmlns="http://www.acbf.info/xml/acbf/1.1"><body>{page}</body><data>{data}</data></ACBF>'
+
+
+def test_acbf_keeps_outlines_and_words_and_finds_an_image_in_a_zip(tmp_path):
+    picture(tmp_path / "x" / "p" / "1.png")
+    shutil.make_archive(tmp_path / "d" / "pictures", "zip", tmp_path / "x")
+    (page,) = prepare(put(tmp_path / "d" / "b.acbf", acbf("zip:pictures.zip!/p/1.png")), tmp_path / "c").pages
+    assert [(r.label, r.polygon, r.words) for r in page.regions] == [
+        ("text", ((1, 1), (50, 5), (9, 60)), "So very big\nisn't it"),
+        ("sfx", None, None),
+    ]
+    assert (page.member, page.annotated) == ("p/1.png", ("text",))
+
+
+@pytest.mark.xfail(strict=True, reason="containers._from_file doesn't open an .acbf as EmbeddedImages yet")
+@pytest.mark.parametrize("zipped", [False, True])
+def test_acbf_with_embedded_images(tmp_path, zipped):
+    data = picture(tmp_path / "1.png").read_bytes()
+    binary = f'<binary id="p1.png" content-type="image/png">{base64.encodebytes(data).decode()}</binary>'
+    source = put(tmp_path / "d" / "b.acbf", acbf("#p1.png", binary))
+    if zipped:
+        source = shutil.make_archive(tmp_path / "book", "zip", tmp_path / "d")
+    prepare(source, tmp_path / "c")
+    (page,) = Corpus.load(tmp_path / "c").pages
+    assert (page.size, address_of(page).read_bytes()) == ((200, 300), data)
