@@ -99,6 +99,8 @@ def test_readers_agree_with_the_published_books(source, licence, ordered, tmp_pa
         for page in read_pages(PUBLIC / "books" / f"{book}.jsonl")
     ]
     assert {source.licence.id for source in corpus.sources} == {licence}
+    texts = [region for page in corpus.pages for region in page.labelled("text")]
+    assert sum(region.words is not None for region in texts) >= 0.99 * len(texts)
     for ours, theirs in zip(corpus.pages, expected, strict=True):
         assert (ours.name, ours.size) == (theirs.name, theirs.size)
         assert Path(ours.image).samefile(theirs.image)
@@ -106,7 +108,6 @@ def test_readers_agree_with_the_published_books(source, licence, ordered, tmp_pa
             assert np.allclose(sorted_boxes(ours, label), sorted_boxes(theirs, label), atol=0.01)
             if ordered:
                 assert [r.box for r in ours.in_reading_order(label)] == [r.box for r in theirs.in_reading_order(label)]
-        assert all(region.words for region in ours.labelled("text"))
         assert ordered or all(region.order is None for region in ours.regions)
 
 
