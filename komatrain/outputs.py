@@ -95,8 +95,8 @@ class Outputs:
         if found := _input_at_or_under(output, sorted(inputs)):
             raise UserError(f"The output {output} would write over the input {found}. Give it a place of its own.")
 
-    def _refuse_existing(self, path: Path) -> None:
-        if not self.overwrite:
+    def refuse_existing(self, path: Path) -> None:
+        if os.path.lexists(path) and not self.overwrite:
             raise UserError(f"{path} exists already. Choose another path, or pass --overwrite to replace it.")
 
     def _refuse_clash(self, file: Path, other: Path) -> None:
@@ -113,13 +113,13 @@ class Outputs:
     def file(self, path: PathLike, continuing: bool = False) -> Path:
         """Check a file that the user named. `files.write_file` or `files.replacing` then writes it in one step.
 
-        `continuing`: this same job was allowed to replace it when it began, so it needs no `overwrite`.
+        `continuing`: it may be this same job's, so it needs no `overwrite`.
         """
         path = self._placed(path)
         if path.is_dir():
             raise UserError(f"{path} is a folder. Give the name of a file.")
-        if os.path.lexists(path) and not continuing:
-            self._refuse_existing(path)
+        if not continuing:
+            self.refuse_existing(path)
         for file in self._files:
             self._refuse_clash(file, path)
         for other in (*self._files, *self._folders):
@@ -133,7 +133,7 @@ class Outputs:
         if _file_in_the_way([folder.root]):
             raise UserError(f"{path} is a file. Give the name of a folder.")
         if not continuing and folder.holds_a_result:
-            self._refuse_existing(folder.root)
+            self.refuse_existing(folder.root)
         for file in self._files:
             self._refuse_clash(file, folder.root)
         self._folders.append(folder.root)
@@ -152,7 +152,8 @@ class OutputFolder:
         self.recorded = recorded_in(root)
         self._staging = root / _STAGING
         self._moving_in = self._staging / "moving-in"
-        self._new: dict[str, str] = {}
+        self.written: dict[str, str] = {}
+        """The digest of each file of this job."""
         self._lasting: set[str] = set()
         self._names: dict[str, str] = {}
         self._taken: set[str] = set()
@@ -230,7 +231,7 @@ class OutputFolder:
             staged = self.staged_path(name)
             if not _holds(staged if staged.exists() else self.root / name, digest):
                 return False
-        self._new |= files
+        self.written |= files
         return True
 
     def staged_path(self, name: str) -> Path:
@@ -261,7 +262,7 @@ class OutputFolder:
         except OSError as error:
             error.filename = str(path)
             raise
-        self._new[name] = digest_of(data)
+        self.written[name] = digest_of(data)
         if lasting:
             self._lasting.add(name)
         return path
@@ -287,13 +288,13 @@ class OutputFolder:
 
     def _move_in(self) -> None:
         """A kill in the middle leaves a record that covers the old files and the new, so the job can run again."""
-        if not self._new and not self.recorded:
+        if not self.written and not self.recorded:
             shutil.rmtree(self._staging, ignore_errors=True)
             return
         # A file of the user's that is just what would be written stays theirs.
-        theirs = [name for name in self._new if self._is_theirs(name)]
-        self.require_free(name for name in theirs if not _holds(self.root / name, self._new[name]))
-        new = {name: self._new[name] for name in self._new.keys() - theirs}
+        theirs = [name for name in self.written if self._is_theirs(name)]
+        self.require_free(name for name in theirs if not _holds(self.root / name, self.written[name]))
+        new = {name: self.written[name] for name in self.written.keys() - theirs}
         lasting = {name for name, digest in self.recorded.items() if digest == _LASTING and name not in new}
         stale = self.recorded.keys() - new.keys() - lasting
         handed_over = dict.fromkeys(sorted(lasting | (self._lasting & new.keys())), _LASTING)

@@ -7,7 +7,8 @@ from typer import Option
 
 from komatrain.cli import printing
 from komatrain.cli.options import ClassMap, Direction, Inputs, Overwrite
-from komatrain.errors import UserError, counted
+from komatrain.datasets.io.unreadable import Skipped, require_all_read
+from komatrain.errors import counted
 
 NameEncoding = Annotated[
     str | None,
@@ -20,32 +21,41 @@ def predict(
     model: Annotated[list[str], Option(help="A run, a .pt, an export, or a shipped model: text, panel, order.")],
     out: Annotated[Path, Option(help="The pages file to write.")],
     direction: Direction = None,
+    conf: Annotated[
+        list[str] | None, Option(metavar="[LABEL=]C", help="The least confidence, in place of the model's own.")
+    ] = None,
+    pad: Annotated[
+        list[str] | None, Option(metavar="[LABEL=]POLICY:CAP", help="The padding, in place of the model's own.")
+    ] = None,
     crops: Annotated[Path | None, Option(help="Write the crops here, numbered in reading order.")] = None,
     draw: Annotated[Path | None, Option(help="Write each page here with its crops and order drawn on.")] = None,
     strip: Annotated[bool, Option("--strip", help="Each book is one strip that was sliced: join it.")] = False,
     class_map: ClassMap = None,
+    name_encoding: NameEncoding = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Find text and panels, and put them in reading order."""
     from komatrain.datasets.ingest.class_names import parse_map
+    from komatrain.runs.signals import stopping_on_signals
     from komatrain.workflows.predict import predict_to_file
 
-    outcome = predict_to_file(
-        inputs,
-        model,
-        out,
-        direction=direction,
-        crops=crops,
-        draw=draw,
-        strip=strip,
-        class_map=parse_map(class_map or ()),
-        overwrite=overwrite,
-    )
-    print(f"{out}: {counted(outcome.pages, 'page')}, {counted(outcome.regions, 'region')}")
-    if outcome.unreadable:
-        raise UserError(
-            f"{len(outcome.unreadable)} of the inputs, named above, couldn't be read. All the rest are done."
+    with stopping_on_signals():
+        outcome = predict_to_file(
+            inputs,
+            model,
+            out,
+            direction=direction,
+            conf=conf,
+            pad=pad,
+            crops=crops,
+            draw=draw,
+            strip=strip,
+            class_map=parse_map(class_map or ()),
+            name_encoding=name_encoding,
+            overwrite=overwrite,
         )
+    print(f"{out}: {counted(outcome.pages, 'page')}, {counted(outcome.regions, 'region')}")
+    require_all_read(outcome.unreadable)
 
 
 def suggest(
@@ -57,10 +67,23 @@ def suggest(
     skip: Annotated[
         Path | None, Option(metavar="CORPUS", help="Pass over the pages that this corpus has labelled.")
     ] = None,
+    name_encoding: NameEncoding = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Pick the pages most worth labelling next, and write them as a new, pre-annotated task."""
     from komatrain.workflows.suggest import suggest
 
-    pages = suggest(inputs, model, out, count=count, to=to, skip=skip, overwrite=overwrite)
+    skipped = Skipped()
+    pages = suggest(
+        inputs,
+        model,
+        out,
+        count=count,
+        to=to,
+        skip=skip,
+        name_encoding=name_encoding,
+        unreadable=skipped,
+        overwrite=overwrite,
+    )
     printing.lines([*(page.name for page in pages), f"{out / 'README.txt'} says how to import the task."])
+    require_all_read(skipped.errors)

@@ -8,10 +8,8 @@ from msgspec.structs import replace
 from komatrain.datasets.io.images import as_grey, resized
 from komatrain.datasets.page_scale import LANDSCAPE, STRIP_ASPECT
 from komatrain.geometry import Array
-from komatrain.labels import Label
-from komatrain.pages import Direction, Page, Region, clip
-
-OVER_THE_GUTTER = 0.1
+from komatrain.labels import PANEL, Label
+from komatrain.pages import Direction, Page, Region, Window, clipped_region
 
 
 def could_be_spread(width: int, height: int) -> bool:
@@ -42,21 +40,23 @@ def crosses(region: Region, gutter: float, share: float = 0.0) -> bool:
 
 
 def split_spread(page: Page, direction: Direction, keep_whole_for: Mapping[Label, float] | None = None) -> list[Page]:
-    """The two pages in reading order, numbered alike; or the spread itself, if a region is well over the gutter."""
+    """The two pages in reading order, numbered alike; or the spread itself, if a region is well over the gutter.
+
+    `keep_whole_for` gives each label's `gutter_share`. By default only a panel keeps a spread whole.
+    """
+    shares = keep_whole_for or {PANEL.name: PANEL.gutter_share}
     gutter = page.width // 2
-    sides: tuple[list[Region], list[Region]] = [], []
-    windows = (0, 0, gutter, page.height), (gutter, 0, page.width, page.height)
+    left, right = (0, 0, gutter, page.height), (gutter, 0, page.width, page.height)
+    regions: dict[Window, list[Region]] = {left: [], right: []}
     for region in page.regions:
         x0, _, x1, _ = region.box
-        right = x0 + x1 >= 2 * gutter
+        window = right if x0 + x1 >= 2 * gutter else left
         if x0 < gutter < x1:
-            if crosses(region, gutter, (keep_whole_for or {"panel": OVER_THE_GUTTER}).get(region.label, 1)):
+            if region.label in shares and crosses(region, gutter, shares[region.label]):
                 return [page]
-            region = replace(region, box=clip(region.box, windows[right]))
-        sides[right].append(region)
-    halves = [
-        replace(page, window=window, regions=renumbered(side)) for window, side in zip(windows, sides, strict=True)
-    ]
+            region = clipped_region(region, window)
+        regions[window].append(region)
+    halves = [replace(page, window=window, regions=renumbered(own)) for window, own in regions.items()]
     return halves[::-1] if direction == "rtl" else halves
 
 

@@ -32,12 +32,13 @@ def text_places(page: Page, texts: Array, panels: Array) -> tuple[Array, Array]:
 
 
 def with_text_order(page: Page, ranker: Ranker) -> Page:
-    """Text and sound effects, ordered by the panels' `order` as it stands. Without panels, the ranker orders them."""
-    panels, regions = boxes_of(page.in_reading_order("panel") or []), list(page.regions)
-    for label in ("text", "sfx"):
+    """Every other label, ordered by the panels' `order` as it stands. Without panels, the ranker orders them."""
+    panels = boxes_of(page.in_reading_order("panel") or [])
+    regions = list(page.regions)
+    for label in {region.label for region in regions} - {"panel"}:
         own = [index for index, region in enumerate(regions) if region.label == label]
         boxes = boxes_of(regions[index] for index in own)
-        places, panel = text_places(page, boxes, panels) if len(panels) and own else (ranker(page, boxes)[0], None)
+        places, panel = text_places(page, boxes, panels) if len(panels) else (ranker(page, boxes)[0], None)
         for number, index in enumerate(own):
             regions[index] = replace(
                 regions[index], order=int(places[number]), panel=None if panel is None else int(panel[number])

@@ -1,37 +1,44 @@
 """`komatrain predict`: pages in, regions and their crops out, in reading order."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
+from typing import cast
 
-import numpy as np
-from msgspec.structs import replace
-
+from komatrain import __version__
 from komatrain.console import say, track
-from komatrain.datasets.io.images import encode, load_page
-from komatrain.datasets.io.inputs import Book, OnUnreadable, gather, joined_strip
-from komatrain.errors import UserError, first_few, require_choice
-from komatrain.files import OutputFolder, PathLike, as_list, refuse_existing
-from komatrain.geometry import on_picture
-from komatrain.inference.overlay import draw_regions
+from komatrain.datasets.io.inputs import Inputs, gather
+from komatrain.datasets.io.unreadable import OnUnreadable, Skipped, stop
+from komatrain.errors import UserError, counted, first_few, require_choice
+from komatrain.files import PathLike, as_list
+from komatrain.inference.jobs import Job, Numbering, Result, jobs_for
+from komatrain.inference.journal import Journal, Step
+from komatrain.inference.overrides import Overrides, PerLabel
+from komatrain.inference.pictures import PictureFolders
 from komatrain.inference.pipeline import Pipeline
-from komatrain.labels import BUILT_IN
-from komatrain.pages import DIRECTIONS, Page, write_pages
+from komatrain.models.locating import files_of, require_model_file
+from komatrain.outputs import Outputs, digest_of
+from komatrain.pages import DIRECTIONS, Direction, Page, encoded_pages
 from komatrain.parallel import threaded_map
-
-Job = tuple[Callable[[], Page], str | None]
-"""How to get a page, and its book if that is of loose images, which are numbered as they come."""
+from komatrain.runs.lock import held
 
 
-def _raise(error: UserError) -> None:
-    raise error
+def _checked_direction(direction: str | None) -> Direction | None:
+    if direction:
+        require_choice("--direction", direction, DIRECTIONS)
+    return cast(Direction | None, direction or None)
 
 
-def _jobs(listed: Sequence[Page], books: Sequence[Book]) -> list[Job]:
-    own: list[Job] = [(partial(replace, page), None) for page in listed]
-    return own + [(partial(book.page, 0, image), book.name) for book in books for image in book.images]
+def _require_fit(given: Inputs, pipeline: Pipeline, direction: Direction | None) -> None:
+    if given.books and not pipeline.detectors:
+        raise UserError("A reading-order model needs boxes. Add --model panel, or give it a pages file.")
+    unknown = {page.book for page in given.listed if not page.direction}
+    unknown |= {book.name for book in given.books if not book.direction}
+    if pipeline.ranker and unknown and not direction:
+        raise UserError(
+            f"Nothing says which way {first_few(sorted(unknown), 3)} reads. Add --direction rtl or --direction ltr."
+        )
 
 
 def predict(
@@ -39,79 +46,95 @@ def predict(
     models: PathLike | Sequence[PathLike],
     *,
     direction: str | None = None,
-    strips: OutputFolder | None = None,
+    conf: PerLabel = None,
+    pad: PerLabel = None,
     class_map: Mapping[str, str] | None = None,
-    unreadable: OnUnreadable = _raise,
+    name_encoding: str | None = None,
+    unreadable: OnUnreadable = stop,
 ) -> Iterator[Page]:
     """Yield each page as it is done, in order.
 
-    `unreadable` is called with the error of each page that can't be read; by default it raises. With `strips`, each
-    book's images are joined into one strip, which is written there.
+    `conf` and `pad` replace the stored operating point: `conf=0.3`, or by label, `pad={"panel": "uniform:0.02"}`.
+    `unreadable` is called with the error of each page or book that can't be read; by default it raises.
     """
-    if direction:
-        require_choice("--direction", direction, DIRECTIONS)
-    listed, books = gather([Path(path) for path in as_list(inputs)], unreadable)
-    if not listed and not books:
-        raise UserError(
-            f"There are no pages in {first_few(as_list(inputs))}. Give images, folders, CBZ, PDF or a pages file."
-        )
-    pipeline = Pipeline(as_list(models), class_map)
-    if books and not pipeline.detectors:
-        raise UserError("A reading-order model needs boxes. Add --model panel, or give it a pages file.")
-    unknown = sorted(
-        {*(page.book for page in listed if not page.direction), *(book.name for book in books if not book.direction)}
-    )
-    if pipeline.ranker and unknown and not direction and not strips:
-        raise UserError(
-            f"Nothing says which way {first_few(unknown, 3)} reads. Add --direction rtl or --direction ltr."
-        )
-    if strips:
-        books = [joined_strip(book, strips, unreadable) for book in books]
+    default_direction = _checked_direction(direction)
+    overrides = Overrides.parse(conf, pad)
+    given = gather([Path(path) for path in as_list(inputs)], unreadable, name_encoding)
+    pipeline = Pipeline(as_list(models), class_map, overrides)
+    _require_fit(given, pipeline, default_direction)
+    jobs = jobs_for(given)
+    numbering = Numbering()
+    results = threaded_map(lambda job: job.run(pipeline, default_direction), jobs)
+    for job, result in zip(jobs, track(results, "predicting", len(jobs)), strict=True):
+        for problem in result.problems:
+            unreadable(problem)
+        yield from numbering.numbered(job, result.pages)
 
-    def run(job: Job) -> list[Page] | UserError:
-        try:
-            page = job[0]()
-            return pipeline(
-                replace(page, direction=direction or page.direction or ("ltr" if strips else None)),
-                may_split=bool(job[1]),
-            )
-        except UserError as error:
-            return error
 
-    jobs, numbers, warned = _jobs(listed, books), Counter[str](), False
-    for (_, book), result in zip(jobs, track(threaded_map(run, jobs), "predicting", len(jobs)), strict=True):
-        if isinstance(result, UserError):
-            unreadable(result)
-            numbers[book or ""] += 1
-            continue
-        if len(result) > 1 and not result[0].direction and not warned:
-            warned = True
-            say(
-                f"Spreads are numbered {'right' if result[0].bounds[0] else 'left'} page "
-                "first. --direction decides that."
-            )
-        for page in result:
-            yield replace(page, page=numbers[book]) if book else page
-            numbers[book or ""] += 1
+@dataclass(frozen=True)
+class Outcome:
+    pages: int
+    regions: int
+    unreadable: list[UserError]
 
 
 @dataclass
-class Outcome:
-    pages: int = 0
-    regions: int = 0
-    unreadable: list[UserError] = field(default_factory=list)
+class _Work:
+    pipeline: Pipeline
+    direction: Direction | None
+    folders: PictureFolders
+    journal: Journal
+    skipped: Skipped
+    numbering: Numbering = field(default_factory=Numbering)
+
+    def _run(self, job: Job) -> Result:
+        return job.run(self.pipeline, self.direction, self.folders.strips)
+
+    def _still_done(self, jobs: Sequence[Job]) -> Iterator[Step]:
+        """The earlier attempt's steps, up to the first whose input or pictures have changed."""
+        for job, step in zip(jobs, self.journal.earlier, strict=False):
+            if job.key != step.key or not self.folders.take_up(step.files):
+                return
+            if step.problems:  # what it lacked, such as a decoder, may be there now
+                again = self._run(job)
+                if [str(problem) for problem in again.problems] != step.problems:
+                    return
+                for problem in again.problems:
+                    self.skipped(problem)
+            self.numbering.count(job, step.pages)
+            yield step
+
+    def _numbered(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Result]]:
+        for job, result in zip(jobs, threaded_map(self._run, jobs), strict=True):
+            yield job, Result(self.numbering.numbered(job, result.pages), result.problems)
+
+    def _with_pictures(self, done: tuple[Job, Result]) -> tuple[Step, list[UserError]]:
+        job, result = done
+        files = self.folders.write(job, result.pages, self.pipeline.specs, result.problems.append)
+        pages = [self.folders.as_finished(job, page) for page in result.pages]
+        lines = encoded_pages(pages, self.journal.out).decode()
+        regions = sum(len(page.regions) for page in pages)
+        return Step(job.key, lines, len(pages), regions, list(map(str, result.problems)), files), result.problems
+
+    def do(self, jobs: Sequence[Job]) -> None:
+        self.journal.begin(list(self._still_done(jobs)) if self.journal.continues else [])
+        if self.journal.pages:
+            say(f"Continuing after {counted(self.journal.pages, 'finished page')}.")
+        left = jobs[len(self.journal.steps) :]
+        # Closing waits for the threads, so none writes to a folder after it is put away.
+        with closing(self._numbered(left)) as results, closing(threaded_map(self._with_pictures, results)) as steps:  # type: ignore[type-var]
+            for step, problems in track(steps, "predicting", len(left)):
+                for problem in problems:
+                    self.skipped(problem)
+                self.journal.add(step)
+        if not self.journal.pages:
+            raise UserError("None of the pages could be read, so nothing was written.")
 
 
-def _pictures(page: Page, crops: bool, draw: bool) -> tuple[Page, dict[str, bytes], bytes | None]:
-    if not (crops or draw):
-        return page, {}, None
-    pixels, cut = load_page(page), {}
-    for label in BUILT_IN if crops else ():
-        for number, region in enumerate(page.in_reading_order(label) or page.labelled(label)):
-            box = on_picture(np.array(region.crop or region.box), page)
-            (x0, y0), (x1, y1) = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
-            cut[f"{page.page:04d}-{label}-{number:03d}.png"] = encode(pixels[y0:y1, x0:x1], ".png")
-    return page, cut, encode(draw_regions(page, pixels), ".png") if draw else None
+def _command_digest(models: Sequence[PathLike], paths: Sequence[Path | None], options: object) -> str:
+    weights = [digest_of(require_model_file(model).read_bytes()) for model in models]
+    places = [path and str(path.resolve()) for path in paths]
+    return digest_of(ascii((__version__, weights, places, options)).encode())
 
 
 def predict_to_file(
@@ -120,34 +143,42 @@ def predict_to_file(
     out: PathLike,
     *,
     direction: str | None = None,
+    conf: PerLabel = None,
+    pad: PerLabel = None,
     crops: PathLike | None = None,
     draw: PathLike | None = None,
     strip: bool = False,
     class_map: Mapping[str, str] | None = None,
+    name_encoding: str | None = None,
     overwrite: bool = False,
 ) -> Outcome:
-    """Write a pages file, and any crops and overlays. Unreadable pages are named, and the rest are done."""
-    out, outcome = Path(out), Outcome()
-    refuse_existing(out, overwrite)
-    crop_folder = OutputFolder(Path(crops), overwrite) if crops else None
-    same_folder = crops and draw and Path(crops).resolve() == Path(draw).resolve()
-    draw_folder = crop_folder if same_folder else OutputFolder(Path(draw), overwrite) if draw else None
-    strips = OutputFolder(out.with_name(f"{out.stem}-strips"), overwrite) if strip else None
+    """Write a pages file, and any crops and overlays. Unreadable pages are named, and the rest are done.
 
-    def unreadable(error: UserError) -> None:
-        say(f"Skipped: {error}")
-        outcome.unreadable.append(error)
+    After an interruption, the same call continues from the finished pages.
+    """
+    paths, models = [Path(path) for path in as_list(inputs)], as_list(models)
+    default_direction = _checked_direction(direction or ("ltr" if strip else None))
+    overrides = Overrides.parse(conf, pad)
+    outputs = Outputs([*paths, *(file for model in models for file in files_of(model))], overwrite)
+    out = outputs.file(out, continuing=True)  # only the journal can say whether it may be replaced
+    crops = Path(crops) if crops else None
+    draw = Path(draw) if draw else None
+    strips = out.with_name(f"{out.stem}-strips") if strip else None
+    options = default_direction, overrides, sorted((class_map or {}).items()), name_encoding
+    journal = Journal(out, _command_digest(models, [*paths, crops, draw, strips], options))
+    journal.check_with(outputs)
+    folders = PictureFolders(outputs, crops, draw, strips, journal.continues)
 
-    def written() -> Iterator[Page]:
-        pages = predict(inputs, models, direction=direction, strips=strips, class_map=class_map, unreadable=unreadable)
-        for page, cut, overlay in threaded_map(lambda page: _pictures(page, bool(crops), bool(draw)), pages):
-            for name, picture in cut.items() if crop_folder else ():
-                crop_folder.file(f"{crop_folder.name_for(page.book)}/{name}").write_bytes(picture)  # type: ignore[union-attr]
-            if draw_folder and overlay:
-                draw_folder.file(f"{draw_folder.name_for(page.book)}/{page.page:04d}.png").write_bytes(overlay)
-            outcome.pages += 1
-            outcome.regions += len(page.regions)
-            yield page
+    skipped = Skipped()
+    given = gather(paths, skipped, name_encoding)
+    outputs.protect(given.files)
+    pipeline = Pipeline(models, class_map, overrides)
+    _require_fit(given, pipeline, default_direction)
+    folders.name_books([*(page.book for page in given.listed), *(book.name for book in given.books)])
 
-    write_pages(out, written())
-    return outcome
+    with held(journal.lock), journal, ExitStack() as staging:
+        for folder in folders.all:
+            folder.keep_staged(earlier=journal.continues)
+            staging.enter_context(folder)
+        _Work(pipeline, default_direction, folders, journal, skipped).do(jobs_for(given, folders.strips))
+    return Outcome(journal.pages, sum(step.regions for step in journal.steps), skipped.errors)

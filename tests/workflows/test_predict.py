@@ -8,35 +8,16 @@ from PIL import Image
 from komatrain.datasets.io.images import as_rgb, load_page
 from komatrain.datasets.spreads import has_gutter
 from komatrain.errors import UserError
-from komatrain.evaluation.operating_point import OperatingPoint
 from komatrain.geometry import as_boxes, boxes_of, iou
-from komatrain.inference.detection import detect_pixels, network_input
-from komatrain.models.info import DetectorInfo
+from komatrain.inference.detection import detect_pixels, fitted_input
 from komatrain.pages import read_pages, write_pages
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.predict import predict, predict_to_file
 from komatrain.workflows.prepare import prepare
+from tests.black_boxes import BlackBoxes
 from tests.support import cli, drawn, page, put
 
 ALL = ["text", "panel", "order"]
-
-
-class BlackBoxes:
-    """Finds each black rectangle exactly, so that tiling alone is on trial."""
-
-    fixed_input, batch = None, 3
-    info = DetectorInfo(1, ("panel",), 320, 0.5, {"panel": OperatingPoint(0.5, "uniform", 0)})
-
-    def __call__(self, tiles):
-        import cv2
-
-        output = np.zeros((len(tiles), 5, 20), dtype=np.float32)
-        for own, tile in zip(output, tiles, strict=True):
-            for n, (x, y, width, height, _) in enumerate(
-                cv2.connectedComponentsWithStats((tile[..., 0] < 50).astype(np.uint8))[2][1:]
-            ):
-                own[:, n] = x + width / 2, y + height / 2, width, height, 0.9
-        return output
 
 
 def assert_found_once_and_whole(size, boxes):
@@ -68,7 +49,7 @@ def test_a_region_over_a_spreads_gutter_comes_out_once_and_whole():
 
 
 def test_a_panel_model_is_never_shown_more_than_its_boxes_can_span():
-    assert max(network_input(BlackBoxes(), np.zeros((1024, 724), np.uint8))[0].shape) < 960
+    assert max(fitted_input(BlackBoxes.info, np.zeros((1024, 724), np.uint8), None)[0].shape) < 960
 
 
 def save(pixels, path):

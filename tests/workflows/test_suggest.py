@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -9,11 +10,16 @@ from msgspec.structs import replace
 from PIL import Image
 
 from komatrain.datasets.corpus.corpus import Corpus
-from komatrain.pages import Region
+from komatrain.datasets.corpus.duplicates import with_content
+from komatrain.errors import UserError
+from komatrain.labels import LabelSpec
+from komatrain.outputs import RECORD, recorded_in
+from komatrain.pages import Region, write_pages
 from komatrain.workflows.audit import audit
 from komatrain.workflows.prepare import prepare
 from komatrain.workflows.suggest import suggest
-from tests.support import drawn, put
+from tests.black_boxes import boxes_picture, standing_in
+from tests.support import cli, drawn, page, put
 
 
 def correct_one_in_cvat(folder):
@@ -63,3 +69,96 @@ def test_the_audit_finds_a_missing_label_and_a_stray_one(corpus, tmp_path):
     found = Counter((note.kind, note.page) for note in audit(tmp_path / "c", model="text").findings)
     assert found["label probably missing", pages[1].name] >= 3 > found["label probably missing", page.name]
     assert found["label probably wrong", pages[1].name] == 1
+
+
+@pytest.fixture
+def pool(tmp_path, monkeypatch):
+    """Two folders that hold a book of one name, with other pictures under the same file names."""
+    monkeypatch.chdir(tmp_path)
+    standing_in(monkeypatch, LabelSpec(name="face"))
+    boxes_picture(Path("first/b/1.png"), (20, 20, 90, 80), (120, 200, 200, 300))
+    boxes_picture(Path("first/b/2.tif"), (130, 30, 200, 150), (10, 170, 60, 210))
+    boxes_picture(Path("second/b/1.png"), (60, 100, 180, 130), (30, 250, 80, 290))
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def as_version_0_2_0_wrote_it(folder):
+    put(folder / RECORD, "".join(f"{name}\n" for name in recorded_in(folder)))
+
+
+@pytest.mark.usefixtures("pool")
+@pytest.mark.parametrize("old", [False, True])
+def test_later_rounds_leave_earlier_images_and_the_users_files(old):
+    first = suggest("first", "text", "task", to="cvat")
+    if old:
+        as_version_0_2_0_wrote_it(Path("task"))
+    write_pages(
+        "done.jsonl",
+        [
+            replace(own, regions=(Region("text", (1, 1, 9, 9)),), annotated=("text",), machine_made=False)
+            for own in first
+        ],
+    )
+    corpus = prepare("done.jsonl", "corpus")
+    put(Path("task/notes.txt"), "mine")
+    images = files_in("task/images")
+    for _ in range(2):
+        (second,) = suggest("second", "text", "task", to="cvat", skip=corpus.folder, overwrite=True)
+        assert images.items() < files_in("task/images").items() and len(files_in("task/images")) == 3
+    assert Path(second.image).read_bytes() == Path("second/b/1.png").read_bytes()
+    assert Path("task/notes.txt").read_text() == "mine"
+
+
+@pytest.mark.usefixtures("pool")
+@pytest.mark.parametrize("old", [False, True])
+def test_annotations_that_the_user_saved_over_ours_stay(old):
+    suggest("first", "text", "task", to="cvat")
+    if old:
+        as_version_0_2_0_wrote_it(Path("task"))
+        for path in Path("task").iterdir():
+            os.utime(path, (1, 1))
+    saved = put(Path("task/annotations.xml"), "corrected")
+    before = files_in("task")
+    with pytest.raises(UserError, match=r"annotations\.xml"):
+        suggest("second", "text", "task", to="cvat", overwrite=True)
+    assert files_in("task") == before
+    suggest("second", "text", "task", overwrite=True)
+    assert saved.read_text() == "corrected"
+
+
+@pytest.mark.usefixtures("pool")
+def test_the_task_is_no_input_of_the_next_round_and_never_lies_over_one():
+    first = suggest(".", "text", "task")
+    assert suggest(".", "text", "task", overwrite=True) == first
+    with pytest.raises(UserError, match="would write over the input"):
+        suggest(".", "text", "first", overwrite=True)
+
+
+@pytest.mark.usefixtures("pool")
+def test_an_own_label_is_in_the_interface_and_a_tiff_becomes_a_png_that_is_known_again():
+    task = suggest("first", "text", "task")
+    assert [Path(own.image).name for own in task] == ["1.png", "0001.png"]
+    assert '<Label value="face"/>' in Path("task/label-config.xml").read_text()
+    labelled = [replace(own, regions=(Region("face", (1, 1, 9, 9)),), machine_made=False) for own in task]
+    Corpus(Path("c"), with_content(labelled), {"train": ["b"]}, []).save(Path("c"))
+    assert len(suggest(["first", "second"], "text", "next", skip="c")) == 1
+
+
+@pytest.mark.usefixtures("pool")
+@pytest.mark.parametrize(("machine_made", "suggested"), [(("face",), [0, 1]), (("panel",), [1])])
+def test_only_peoples_work_on_the_models_label_counts_as_labelled(machine_made, suggested):
+    one, other = (str(Path(folder, "b/1.png").resolve()) for folder in ("first", "second"))
+    labelled = page(image=one, size=(224, 320), annotated=("face", "panel"), machine_made=machine_made)
+    write_pages("in.jsonl", [labelled, page(image=other, size=(224, 320), number=1)])
+    assert [own.page for own in suggest("in.jsonl", "text", "task")] == suggested
+
+
+def test_a_truncated_page_is_named_and_the_task_is_written(corpus, tmp_path):
+    book = shutil.copytree(Path(corpus.pages[0].image).parent, tmp_path / "book")
+    (book / "001.jpg").write_bytes((book / "001.jpg").read_bytes()[:3000])
+    result = cli("suggest", book, "--model", "panel", "-n", 2, "--out", tmp_path / "task")
+    assert result.returncode == 2 and "001.jpg is damaged" in result.stderr
+    assert len(json.loads((tmp_path / "task/tasks.json").read_text())) == 2

@@ -3,7 +3,6 @@
 import io
 import math
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,20 +13,17 @@ import imagesize
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from komatrain.datasets.io import archives
+from komatrain.datasets.io.containers import locate, paged
+from komatrain.datasets.io.decoders import opened_image
+from komatrain.datasets.io.kinds import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from komatrain.datasets.io.limits import check_size
 from komatrain.errors import UserError
 from komatrain.geometry import Array
 from komatrain.pages import Page
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif", ".jfif")
-MAX_PIXELS = 170_000_000
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
-
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
-
 
 class Address(NamedTuple):
-    """Where a file is: on disk, an entry of an archive, or a page of a PDF."""
+    """Where a file is: on disk, an entry of an archive, or a page of a PDF or TIFF."""
 
     path: str
     member: str | int | None = None
@@ -49,12 +45,14 @@ class Address(NamedTuple):
 
     def read_bytes(self) -> bytes:
         if isinstance(self.member, str):
-            return archives.read_member(self.path, self.member)
+            archive, name = locate(self.path, self.member, self.encoding)
+            return archive.read(name)
         return Path(self.path).read_bytes()
 
     def file_size(self) -> int:
         if isinstance(self.member, str):
-            return archives.entry(self.path, self.member).file_size
+            archive, name = locate(self.path, self.member, self.encoding)
+            return archive.size(name)
         return os.stat(self.path).st_size
 
 
@@ -71,29 +69,17 @@ class Header(NamedTuple):
     """The EXIF orientation, which `width` and `height` already allow for."""
 
 
-def _check_size(address: Address, width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise UserError(f"{address} is {width:,} x {height:,} px. The limit is {MAX_PIXELS:,} pixels: slice it.")
-
-
 @contextmanager
 def _opened(address: Address) -> Iterator[Image.Image]:
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and then misreads a turned one.
-        with (
-            open(address.path, "rb") if address.member is None else io.BytesIO(address.read_bytes()) as source,
-            Image.open(source, formats=_FORMATS) as image,
-        ):
-            _check_size(address, *image.size)
-            yield image
-    except Image.DecompressionBombError:
-        raise UserError(f"{address} is over the limit of {MAX_PIXELS:,} pixels: slice it.") from None
+        source = open(address.path, "rb") if address.member is None else io.BytesIO(address.read_bytes())  # noqa: SIM115
     except FileNotFoundError:
         raise UserError(f"{address}: no such image. If it moved, prepare the corpus again.") from None
-    except Image.UnidentifiedImageError:
-        raise UserError(f"{address} isn't an image that can be read ({', '.join(_FORMATS)}).") from None
-    except (OSError, SyntaxError, ValueError, RuntimeError) as error:
-        raise UserError(f"{address} is damaged ({error}). Replace it, or take it out.") from None
+    except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
+        raise UserError(f"{address} can't be opened: {error.strerror}.") from None
+    with source, opened_image(source, address) as image:
+        yield image
 
 
 def _orientation(image: Image.Image) -> int:
@@ -107,14 +93,10 @@ def read_header(address: Address, expected: tuple[float, float] | None = None) -
     """A JPEG whose upright size is the one `expected` needs no orientation, which spares Pillow's slow parse."""
     is_jpeg = address.member is None and address.path.endswith(".jpg")
     if expected and is_jpeg and (size := imagesize.get(address.path)) == expected:
-        _check_size(address, *size)
+        check_size(address, *size)
         return Header(*size)
     if isinstance(address.member, int):
-        from komatrain.datasets.io import pdf
-
-        width, height = pdf.page_size(address.path, address.member)
-        _check_size(address, width, height)
-        return Header(width, height)
+        return Header(*paged(address.path).page_size(address.member))
     with _opened(address) as image:
         orientation = _orientation(image)
         turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"  # Pillow turns a TIFF's size itself
@@ -132,10 +114,7 @@ def _eight_bit(image: Image.Image) -> Array:
 def load_image(address: Address, scale: float = 1.0) -> Array:
     """Upright 8-bit pixels, grey or RGB. With a `scale`, a JPEG may come smaller, but no smaller than that."""
     if isinstance(address.member, int):
-        from komatrain.datasets.io import pdf
-
-        read_header(address)
-        return np.asarray(pdf.render(address.path, address.member))
+        return _eight_bit(paged(address.path).picture(address.member))
     with _opened(address) as image:
         turned = _orientation(image) != 1
         image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
@@ -184,11 +163,13 @@ def load_page(page: Page, scale: float = 1.0) -> Array:
 
 def load_page_at(page: Page, scales: Sequence[float]) -> list[Array]:
     """Only a JPEG decodes smaller, so any other picture is decoded once for all the scales."""
-    scaled, is_whole = {}, False
+    scaled = {}
+    is_whole = False
     for scale in sorted(scales):
         if not is_whole:
             image = load_image(address_of(page), scale)
-            pixels, is_whole = single_channel_if_grey(window_of(page, image)), image.shape[1] == page.width
+            pixels = single_channel_if_grey(window_of(page, image))
+            is_whole = image.shape[1] == page.width
         scaled[scale] = resized(pixels, *(max(1, round(side * scale)) for side in page.size))
     return [scaled[scale] for scale in scales]
 

@@ -1,37 +1,45 @@
-"""The pages that `predict` and `suggest` are pointed at: images, folders, archives, PDFs or a pages file."""
+"""The pages that `predict` and `suggest` are pointed at: images, folders, books or a pages file."""
 
+import os
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
-from komatrain.datasets.formats.reading import errors_named_after, xml_of
-from komatrain.datasets.ingest.books import distinct_names
-from komatrain.datasets.io.folders import book_name, folder_of, is_image, natural, walk
-from komatrain.datasets.io.images import MAX_PIXELS, Address, as_rgb, encode, load_image, read_header, resized
-from komatrain.errors import UserError
-from komatrain.files import OutputFolder
+from komatrain.console import say
+from komatrain.datasets.io.containers import container
+from komatrain.datasets.io.folders import book_name, distinct_names, folder_of, natural
+from komatrain.datasets.io.images import Address, read_header
+from komatrain.datasets.io.kinds import IMAGE_SUFFIXES
+from komatrain.datasets.io.metadata import EPUB_INDEX, comic_info_direction, read_spine
+from komatrain.datasets.io.paged import Paged
+from komatrain.datasets.io.unreadable import OnUnreadable
+from komatrain.datasets.io.walking import File, walk
+from komatrain.errors import UserError, counted, first_few
+from komatrain.outputs import recorded_in
 from komatrain.pages import Direction, Page, read_pages
 
-OnUnreadable = Callable[[UserError], None]
-_COMIC_INFO: dict[str, Direction] = {"yesandrighttoleft": "rtl", "no": "ltr"}  # "Yes" is manga in either direction
+Slot = Address | UserError
+"""A page's image, or why it has none. An unreadable page keeps its place, so that later ones keep their numbers."""
 
 
 @dataclass(frozen=True)
 class Book:
     name: str
-    images: Sequence[Address]
+    images: Sequence[Slot]
     direction: Direction | None
 
-    def page(self, number: int, image: Address) -> Page:
+    def page(self, number: int, image: Slot) -> Page:
+        if isinstance(image, UserError):
+            raise image
         header = read_header(image)
         return Page(
             book=self.name,
             page=number,
             image=image.path,
             member=image.member,
+            member_encoding=image.encoding,
             width=header.width,
             height=header.height,
             direction=self.direction,
@@ -40,81 +48,161 @@ class Book:
         )
 
 
-def _stated_direction(file: Address) -> Direction | None:
-    with errors_named_after(file):
-        return _COMIC_INFO.get((xml_of(file).findtext("Manga") or "").strip().lower())
+@dataclass
+class Inputs:
+    listed: list[Page] = field(default_factory=list)
+    """From pages files."""
+    books: list[Book] = field(default_factory=list)
+    files: set[str] = field(default_factory=set)
+    """All on disk that they are made of, readable or not, for `Outputs` to protect."""
 
 
-def _files(path: Path, unreadable: OnUnreadable) -> Iterator[Address]:
-    for file in walk(path, unreadable):
-        if file.member is None and file.path.lower().endswith(".pdf"):
-            from komatrain.datasets.io import pdf
+def _is_comic_info(file: File) -> bool:
+    return file.address.file_name.lower() == "comicinfo.xml"
 
-            try:
-                yield from [Address(file.path, index) for index in range(pdf.page_count(file.path))]
-            except UserError as error:
-                unreadable(error)
+
+def _files(path: Path, encoding: str | None) -> Iterator[File]:
+    """What komatrain wrote in a folder below `path`, such as crops, is left out."""
+
+    def written_by_komatrain(folder: str) -> list[str]:
+        names = [] if folder == str(path) else list(recorded_in(folder))
+        if pictures := sum(name.lower().endswith(IMAGE_SUFFIXES) for name in names):
+            say(f"Passed over {counted(pictures, 'picture')} that komatrain wrote in {folder}. Name it to read them.")
+        return [os.path.normpath(os.path.join(folder, name)) for name in names]
+
+    for file in walk(path, encoding, written_by_komatrain):
+        is_named = file.address == Address(str(path))
+        if is_named and file.role == "other" and not _is_comic_info(file):
+            problem = UserError(f"{path} isn't an image, a book or a pages file, whose name ends in .jsonl.")
+            yield File(file.address, "book", problem=problem)
         else:
             yield file
-    if path.is_file() and (beside := path.with_name("ComicInfo.xml")).is_file() and is_image(Address(str(path))):
-        yield Address(str(beside))
+        if is_named and file.role == "page":
+            yield from walk(path.with_name("ComicInfo.xml"))
 
 
-def gather(inputs: Sequence[Path], unreadable: OnUnreadable) -> tuple[list[Page], list[Book]]:
-    """The pages of any pages files, and the loose images by book."""
-    listed: list[Page] = []
-    folders: dict[str, dict[Address, None]] = defaultdict(dict)
-    directions: dict[str, Direction | None] = {}
-    for path in inputs:
-        if not path.exists():
-            raise UserError(f"{path}: no such file or folder.")
-        if path.suffix.lower() == ".jsonl" or (path / "corpus.json").is_file():
-            listed += read_pages(path / "pages.jsonl" if path.is_dir() else path)
-            continue
-        # Not resolve(): a folder of links is one book, wherever they lead.
-        for file in _files(path.parent.resolve() / path.name if path.is_file() else path.resolve(), unreadable):
-            if (
-                is_image(file)
-                or isinstance(file.member, int)
-                or (path.is_file() and file == Address(str(path.resolve())))
-            ):
-                folders[folder_of(file)][file] = None
-            elif file.file_name.lower() == "comicinfo.xml":
-                try:
-                    directions[folder_of(file)] = _stated_direction(file)
-                except UserError as error:
-                    unreadable(error)
-    paths = {folder: (*folder.split("/")[:-1], book_name(folder)) for folder in folders}
-    namesakes = Counter(paths.values())  # book.cbz beside book.pdf: those keep their suffixes
-    paths = {folder: tuple(folder.split("/")) if namesakes[parts] > 1 else parts for folder, parts in paths.items()}
-    names, books = distinct_names(set(paths.values())), []
-    for folder in sorted(folders, key=natural):
-        direction = directions.get(folder) or directions.get(folder.rpartition("/")[0])
-        books.append(
-            Book(names[paths[folder]], sorted(folders[folder], key=lambda file: natural(file.file_name)), direction)
-        )
-    if len({(page.book, page.page) for page in listed}) < len(listed) or {page.book for page in listed} & set(
-        names.values()
-    ):
-        raise UserError("Two inputs have a book of the same name. Give them to separate commands.")
-    return listed, books
+class _Shelf:
+    """Files as they are found, sorted into books."""
 
+    def __init__(self, unreadable: OnUnreadable) -> None:
+        self._unreadable = unreadable
+        self._folders: dict[str, dict[Address, list[Slot]]] = defaultdict(dict)
+        self._directions: dict[str, Direction] = {}
+        self._epubs: dict[str, Address] = {}
 
-def joined_strip(book: Book, folder: OutputFolder, unreadable: OnUnreadable) -> Book:
-    """The book's slices as one image, written to `folder`, so that a crop over a seam has a picture to come from."""
-    slices, width, height = [], 0, 0
-    for image in book.images:
+    def add(self, file: File) -> None:
+        address = file.address
         try:
-            pixels = as_rgb(load_image(image))
+            if file.role == "page":
+                self._folders[folder_of(address)][address] = self._pages_of_image(file)
+            elif file.problem:
+                raise file.problem
+            elif file.role == "book":
+                self._folders[address.virtual_path][address] = self._numbered_pages(file)
+            elif address.virtual_path.endswith(EPUB_INDEX):
+                self._epubs[address.virtual_path.removesuffix(EPUB_INDEX)] = address
+            elif _is_comic_info(file) and (direction := comic_info_direction(address)):
+                self._directions[folder_of(address)] = direction
         except UserError as error:
-            unreadable(error)
-            continue
-        width = width or pixels.shape[1]
-        slices.append(resized(pixels, width, max(1, round(len(pixels) * width / pixels.shape[1]))))
-        if width * (height := height + len(slices[-1])) > MAX_PIXELS:
-            raise UserError(f"Joined, {book.name} is over the limit of {MAX_PIXELS:,} pixels. Give it in parts.")
-    if not slices:
-        return Book(book.name, [], book.direction)
-    path = folder.file(f"{folder.name_for(book.name)}.png")
-    path.write_bytes(encode(np.concatenate(slices), ".png"))
-    return Book(book.name, [Address(str(path.resolve()))], book.direction)
+            self._unreadable(error)
+
+    def _pages_of_image(self, file: File) -> list[Slot]:
+        if file.kind != "TIFF":
+            return [file.problem or file.address]
+        try:
+            pages = self._numbered_pages(file)
+        except UserError as error:
+            return [error]
+        is_plain = len(pages) == 1 and pages[0] == self._page_of(file, 0)
+        return [file.address] if is_plain else pages
+
+    @staticmethod
+    def _page_of(file: File, index: int) -> Address:
+        member = f"{file.address.member}/{Paged.name_of(index)}" if file.within else index
+        return file.address._replace(member=member)
+
+    def _numbered_pages(self, file: File) -> list[Slot]:
+        opened = container(file.address.path, file.within, file.address.encoding)
+        assert isinstance(opened, Paged)
+        return [*(self._page_of(file, index) for index in opened.indices), *opened.problems]
+
+    def _bind_epub(self, root: str, index: Address) -> None:
+        """An EPUB is one book, in the order of its spine, whatever folders its images lie in."""
+        inner = [folder for folder in self._folders if f"{folder}/".startswith(f"{root}/")]
+        held = [address for folder in inner for address in self._folders.pop(folder)]
+        try:
+            spine = read_spine(index)
+        except UserError as error:
+            self._unreadable(error)
+            return
+        self._folders[root] = {index: spine.pages}
+        if spine.direction:
+            self._directions[root] = spine.direction
+        shown = {_composed(page.virtual_path) for page in spine.pages if isinstance(page, Address)}
+        if unshown := [address.file_name for address in held if _composed(address.virtual_path) not in shown]:
+            say(f"{root}: passed over pictures that its spine doesn't show: {first_few(unshown)}.")
+        if spine.text_only:
+            say(f"{root}: passed over pages of text alone: {first_few([one.file_name for one in spine.text_only])}.")
+
+    def _direction(self, folder: str) -> Direction | None:
+        while folder and folder not in self._directions:
+            folder = folder.rpartition("/")[0]
+        return self._directions.get(folder)
+
+    def _names(self) -> dict[str, str]:
+        paths = {}
+        for folder in self._folders:
+            paths[folder] = tuple(map(_composed, (*folder.split("/")[:-1], book_name(folder))))
+        namesakes = Counter(paths.values())  # book.cbz beside book.pdf: those keep their suffixes
+        paths |= {folder: tuple(folder.split("/")) for folder, parts in paths.items() if namesakes[parts] > 1}
+        names = distinct_names(set(paths.values()))
+        return {folder: names[parts] for folder, parts in paths.items()}
+
+    def books(self) -> list[Book]:
+        for root, index in self._epubs.items():
+            self._bind_epub(root, index)
+        names = self._names()
+        books = []
+        for folder in sorted(self._folders, key=natural):
+            files = self._folders[folder]
+            in_order = sorted(files, key=lambda address: (natural(address.file_name), address.file_name))
+            images = [image for address in in_order for image in files[address]]
+            books.append(Book(names[folder], images, self._direction(folder)))
+        return books
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)  # macOS stores が as two characters
+
+
+def gather(paths: Sequence[Path], unreadable: OnUnreadable, name_encoding: str | None = None) -> Inputs:
+    """`unreadable` hears of each book that can't be read. A page that can't be is left in its book."""
+    inputs = Inputs()
+    shelf = _Shelf(unreadable)
+    for path in paths:
+        if not os.path.lexists(path):
+            raise UserError(f"{path}: no such file or folder.")
+        inputs.files.add(str(path))
+        if os.path.isfile(path / "corpus.json"):
+            inputs.files |= {str(path / "corpus.json"), str(path / "pages.jsonl")}
+            inputs.listed += read_pages(path / "pages.jsonl")
+        elif path.suffix.lower() == ".jsonl":
+            inputs.listed += read_pages(path)
+        else:
+            # A link to a file isn't followed: a folder of links is one book, wherever they lead.
+            for file in _files(path.resolve() if path.is_dir() else path.parent.resolve() / path.name, name_encoding):
+                shelf.add(file)
+                is_read = file.role != "other" or file.address.member is not None or _is_comic_info(file)
+                if is_read:
+                    inputs.files.add(file.address.path)
+    inputs.books = shelf.books()
+    if not inputs.listed and not inputs.books:
+        raise UserError(
+            f"There are no pages that can be read in {first_few(paths)}. Give images, books or a pages file."
+        )
+    inputs.files |= {page.image for page in inputs.listed if page.image}
+    listed = Counter((_composed(page.book), page.page) for page in inputs.listed)
+    loose = {book.name for book in inputs.books}
+    if twice := sorted({book for (book, _), count in listed.items() if count > 1 or book in loose}):
+        raise UserError(f"Two inputs have a book called {first_few(twice)}. Give them to separate commands.")
+    return inputs

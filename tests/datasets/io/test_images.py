@@ -1,6 +1,10 @@
 import os
+import sys
+from contextlib import nullcontext
 
+import imagecodecs
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -10,6 +14,7 @@ from komatrain.datasets.training.cache import PageCache
 from komatrain.errors import UserError
 from tests.support import page, picture
 
+pillow_heif.register_heif_opener()
 GREY = np.kron(np.array([[20, 90], [160, 230], [60, 120]], dtype=np.uint8), np.ones((32, 32), dtype=np.uint8))
 STORED_AS = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}  # for each EXIF orientation, the transpose that it undoes
 
@@ -101,3 +106,46 @@ def test_a_written_picture_keeps_its_colours(tmp_path, suffix, colour):
     pixels = np.full((16, 24, *np.shape(colour)), colour, dtype=np.uint8)
     (path := tmp_path / f"p{suffix}").write_bytes(encode(pixels[:, 4:], suffix))
     assert abs(load_image(Address(str(path))).astype(int) - pixels[:, 4:]).max() <= 2 * (suffix == ".jpg")
+
+
+def save_as(path, kind):
+    if kind == "JXL":
+        path.write_bytes(imagecodecs.jpegxl_encode(GREY.astype(np.uint16) * 257))
+    else:
+        Image.fromarray(GREY).convert("RGB").save(path, kind)
+
+
+@pytest.mark.parametrize("name", ["page.own", "page.jpg", "page"])
+@pytest.mark.parametrize("kind", ["HEIF", "JXL", "JPEG2000", "BMP", "GIF", "AVIF"])
+def test_an_image_is_decoded_by_its_content(tmp_path, kind, name):
+    save_as(tmp_path / name, kind)
+    assert_loads_as_grey(tmp_path / name)
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_a_turned_phone_photo_is_turned_once(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    stored = Image.fromarray(GREY).convert("RGB").transpose(STORED_AS[orientation])
+    stored.save(tmp_path / "p.heic", exif=exif.tobytes())
+    stored.save(tmp_path / "p.jpg", exif=exif)
+    (tmp_path / "p.jxl").write_bytes(imagecodecs.jpegxl_encode_jpeg((tmp_path / "p.jpg").read_bytes()))
+    assert_loads_as_grey(tmp_path / "p.heic")
+    assert_loads_as_grey(tmp_path / "p.jxl")
+
+
+@pytest.mark.parametrize(("kind", "module", "extra"), [("HEIF", "pillow_heif", "heic"), ("JXL", "imagecodecs", "jxl")])
+def test_a_missing_decoder_is_named_with_its_install_line(tmp_path, monkeypatch, kind, module, extra):
+    save_as(tmp_path / "p", kind)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(UserError, match=rf'pip install "\.\[{extra}\]"'):
+        read_header(Address(str(tmp_path / "p")))
+
+
+@pytest.mark.parametrize(
+    ("size", "allowed"), [((4, 400_000), False), ((400_000, 4), False), ((800, 100_000), True), ((800, 1), True)]
+)
+def test_a_sliver_is_refused_from_its_header_but_a_webtoon_and_its_last_slice_are_not(tmp_path, size, allowed):
+    Image.new("1", size).save(path := tmp_path / "p.png")
+    with nullcontext() if allowed else pytest.raises(UserError, match="500 times"):
+        assert read_header(Address(str(path)))[:2] == size

@@ -1,0 +1,107 @@
+"""What an unfinished `predict` has done, kept beside its output so that the same command can continue."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from komatrain.console import say
+from komatrain.errors import UserError, counted
+from komatrain.files import write_file
+from komatrain.inference.jobs import stamp
+from komatrain.outputs import Outputs
+
+
+class Header(Struct):
+    command: str
+    """A digest of the inputs' paths, the models and the options."""
+    replaces: tuple[int, int] | None
+    """The stamp of the output that was there at the start."""
+
+
+class Step(Struct):
+    """One finished job."""
+
+    key: str
+    lines: str
+    """Its part of the pages file."""
+    pages: int
+    regions: int
+    problems: list[str]
+    files: list[dict[str, str]]
+    """For each output folder, the digests of its pictures by name."""
+
+
+class Journal:
+    """Each step is appended once its pictures are written, so a kill at any moment costs only the pages in hand."""
+
+    def __init__(self, out: Path, command: str) -> None:
+        self.out = out
+        self.partial = out.with_name(f"{out.stem}.partial{out.suffix}")
+        """The finished pages, as a pages file for the user to read."""
+        self.lock = out.with_name(f".komatrain-{out.name}.lock")
+        self._path = out.with_name(f".komatrain-{out.name}.journal")
+        self._header = Header(command, stamp(out))
+        self._begun = False
+        self.steps: list[Step] = []
+        self.earlier: list[Step] = []
+        self._earlier_header: Header | None = None
+        if self._path.is_file():
+            first, *rest = self._path.read_bytes().split(b"\n")
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a kill may tear the last line
+                self._earlier_header = msgspec.json.decode(first, type=Header)
+                for line in rest:
+                    self.earlier.append(msgspec.json.decode(line, type=Step))
+        self.continues = self._earlier_header is not None and self._earlier_header.command == command
+
+    @property
+    def pages(self) -> int:
+        return sum(step.pages for step in self.steps)
+
+    def check_with(self, outputs: Outputs) -> None:
+        """The same command may replace what it was allowed to when it began. Any other needs `overwrite`."""
+        if self._earlier_header is None and os.path.lexists(self.partial):
+            raise UserError(f"{self.partial} is in the way: finished pages are kept there. Move it, or change --out.")
+        outputs.file(self.partial, continuing=True)
+        if self.earlier and not self.continues and not outputs.overwrite:
+            raise UserError(
+                f"{self.partial} holds an unfinished prediction with other inputs, models or options. "
+                "Give that command again to continue it, or pass --overwrite to start afresh."
+            )
+        if self._earlier_header != self._header:
+            outputs.refuse_existing(self.out)
+
+    def begin(self, steps: Sequence[Step]) -> None:
+        self.steps = list(steps)
+        self._begun = True
+        write_file(self._path, msgspec.json.Encoder().encode_lines([self._header, *steps]))
+        write_file(self.partial, self._text())
+
+    def add(self, step: Step) -> None:
+        for path, content in ((self._path, msgspec.json.encode(step) + b"\n"), (self.partial, step.lines.encode())):
+            try:
+                with path.open("ab") as file:
+                    file.write(content)
+            except OSError as error:
+                error.filename = str(self.partial)
+                raise
+        self.steps.append(step)
+
+    def _text(self) -> str:
+        return "".join(step.lines for step in self.steps)
+
+    def __enter__(self) -> "Journal":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            write_file(self.out, self._text())
+        elif self.pages:
+            say(f"{self.partial} keeps {counted(self.pages, 'finished page')}. Give the same command to continue.")
+            return
+        if self._begun:
+            self.partial.unlink(missing_ok=True)
+            self._path.unlink(missing_ok=True)

@@ -1,0 +1,131 @@
+"""The folder that `suggest` writes: copies of the pages, and the files that a labelling tool imports."""
+
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path, PurePosixPath
+
+import msgspec
+from pathvalidate import sanitize_filename
+
+from komatrain.datasets.formats import cvat, label_studio
+from komatrain.datasets.io.images import address_of, encode, load_page
+from komatrain.datasets.io.walking import kind_at
+from komatrain.files import PathLike
+from komatrain.labels import BUILT_IN, Label
+from komatrain.outputs import RECORD, OutputFolder
+from komatrain.pages import Page, encoded_pages
+
+_STEPS = {
+    "label-studio": """\
+1. Start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and
+   LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={root}
+2. Create a project with label-config.xml as its labelling interface.
+3. Add {images} as a Local files source storage, without syncing it.
+4. Import tasks.json, correct the boxes, and export as JSON.
+""",
+    "cvat": """\
+1. Create a NEW task: uploading annotations replaces any that a task has.
+2. Paste labels.json into its Raw label editor, and give it a ZIP of what is in {images}.
+   Leave out the images of earlier rounds: annotations.xml names those of this one.
+3. Upload annotations.xml as CVAT 1.1, correct the boxes, and export as CVAT for images 1.1.
+""",
+}
+_FILES = {"label-studio": ("tasks.json", "label-config.xml"), "cvat": ("annotations.xml", "labels.json")}
+TOOLS = tuple(_STEPS)
+_SHOWN_BY_BROWSERS = {
+    "JPEG": (".jpg", ".jpeg"),
+    "PNG": (".png",),
+    "WEBP": (".webp",),
+    "BMP": (".bmp",),
+    "GIF": (".gif",),
+}
+
+
+def _suffixes(page: Page) -> tuple[str, ...]:
+    """Those that fit the page's file. There are none if a labelling tool can't show that file as this page."""
+    if page.window or isinstance(page.member, int):
+        return ()
+    return _SHOWN_BY_BROWSERS.get(kind_at(address_of(page)) or "", ())
+
+
+def is_copied_as_it_is(page: Page) -> bool:
+    return bool(_suffixes(page))
+
+
+class TaskFolder:
+    """Corpora point to the images of earlier rounds, so those are never replaced or removed."""
+
+    def __init__(self, folder: OutputFolder, tool: str) -> None:
+        self.folder = folder
+        self._tool = tool
+        self._images = folder.root.resolve() / "images"
+        self._names: set[str] = set()
+        folder.keep([name for name in folder.recorded if name.startswith("images/")])
+        # Version 0.2.0 recorded no digests, and wrote its record last. So a later file is one that the user saved.
+        unverified = [name for name, digest in folder.recorded.items() if not digest and (folder.root / name).is_file()]
+        folder.keep(name for name in unverified if self._changed_at(name) > self._changed_at(RECORD))
+        self._unverified_labels = [name for name in unverified if name in ("annotations.xml", "tasks.json")]
+        folder.require_free([*_FILES[tool], "pages.jsonl", "README.txt"])
+
+    def _changed_at(self, name: str) -> int:
+        return (self.folder.root / name).stat().st_mtime_ns
+
+    def keeps(self, path: PathLike) -> bool:
+        return Path(path).resolve().is_relative_to(self._images)
+
+    def _write_lasting(self, wanted: PurePosixPath, content: bytes) -> str:
+        """Under the wanted name, or with a number if another file has that."""
+        for number in count(1):
+            name = str(wanted if number == 1 else wanted.with_stem(f"{wanted.stem}-{number}"))
+            if name.casefold() not in self._names and self.folder.can_hold(name, content):
+                break
+        self._names.add(name.casefold())
+        self.folder.write(name, content, lasting=True)
+        return name
+
+    def copied(self, page: Page) -> tuple[Page, Path]:
+        """The page on its staged copy, and where that will be. A file copied as it is keeps its identity."""
+        if suffixes := _suffixes(page):
+            address = address_of(page)
+            file_name = str(sanitize_filename(address.file_name, "_", max_len=200))
+            if not file_name.lower().endswith(suffixes):
+                file_name += suffixes[0]
+            content = address.read_bytes()
+        else:
+            file_name = f"{page.page:04d}.png"
+            content = encode(load_page(page), ".png")
+        name = self._write_lasting(PurePosixPath("images", self.folder.name_for(page.book), file_name), content)
+        width, height = page.size
+        copy = Page(
+            book=page.book,
+            page=page.page,
+            image=str(self.folder.staged_path(name)),
+            width=width,
+            height=height,
+            direction=page.direction,
+            style=page.style,
+            annotated=(),
+            regions=(),
+        )
+        return copy, self._images.parent / name
+
+    def describe(self, task: Sequence[Page], labels: Sequence[Label]) -> None:
+        for name in self._unverified_labels:  # copying a folder changes its files' times
+            self._write_lasting(PurePosixPath("earlier", name), (self.folder.root / name).read_bytes())
+        images = self._images.as_posix()
+        boxes, interface = _FILES[self._tool]
+        if self._tool == "cvat":
+            self.folder.write(boxes, cvat.document(task, images))
+            self.folder.write(interface, msgspec.json.format(msgspec.json.encode(cvat.label_specification(labels))))
+        else:
+            self.folder.write(boxes, label_studio.document(task, images))
+            self.folder.write(interface, label_studio.label_config(labels))
+        self.folder.write("pages.jsonl", encoded_pages(task, self.folder.root / "pages.jsonl"))
+        steps = _STEPS[self._tool].format(root=self._images.parent, images=self._images)
+        own = "".join(f" --label {label}" for label in labels if label not in BUILT_IN)
+        self.folder.write(
+            "README.txt",
+            f"These boxes are machine-made.\n\n{steps}\n"
+            f"Then run: komatrain prepare EXPORT --images {self._images}{own} --out CORPUS\n"
+            "Pages that nobody changed stay out of validation and test.\n",
+        )
