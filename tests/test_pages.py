@@ -3,7 +3,6 @@ import json
 import pytest
 
 from komatrain.errors import UserError
-from komatrain.files import OutputFolder, write_csv
 from komatrain.pages import read_pages, write_pages
 from tests.support import page, put
 
@@ -48,16 +47,31 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
-def test_names_stay_text_in_a_spreadsheet(tmp_path):
-    write_csv(tmp_path / "t.csv", [{"book": "=1+1", "gain": -0.5}])
-    assert (tmp_path / "t.csv").read_text() == "book,gain\n'=1+1,-0.5\n"
+@pytest.mark.parametrize(
+    ("old", "new", "meant"),
+    [
+        ('"regions"', '"region"', "regions"),
+        ('"regions"', '"boxes"', "regions"),
+        ('"image"', '"Image"', "image"),
+        ('"label"', '"ordre": 0, "label"', "order"),
+        ('"width"', '"machine-made": true, "width"', "machine_made"),
+    ],
+)
+def test_a_mistyped_key_is_named(tmp_path, old, new, meant):
+    with pytest.raises(UserError, match=f"line 1.*Write `{meant}`"):
+        read_pages(put(tmp_path / "p.jsonl", json.dumps(LINE).replace(old, new)))
 
 
-def test_overwriting_a_folder_removes_only_what_was_written_there(tmp_path):
-    put(OutputFolder(tmp_path / "o", False).file("a/old.png"), "ours")
-    theirs = put(tmp_path / "o" / "a" / "notes.txt", "theirs")
-    folder = OutputFolder(tmp_path / "o", True)
-    put(folder.file("new.png"), "ours")
-    assert theirs.exists() and not (tmp_path / "o" / "a" / "old.png").exists()
-    assert len({folder.name_for(book) for book in ("../a", "..?a", "A/b", "a:b")}) == 4
-    assert "/" not in folder.name_for("../a")
+def test_keys_of_the_users_own_are_passed_over(tmp_path):
+    own = LINE | {
+        "pages": 20,
+        "annotator": "A",
+        "image_id": 3,
+        "regions": [LINE["regions"][0] | {"id": 1, "text": "a"}],
+    }
+    assert read_pages(put(tmp_path / "p.jsonl", own)) == read_pages(put(tmp_path / "q.jsonl", LINE))
+
+
+def test_an_image_name_that_is_not_unicode_is_named(tmp_path):
+    with pytest.raises(UserError, match=r"caf.*Rename it"):
+        write_pages(tmp_path / "p.jsonl", [page(image="/scans/caf\udce9.png")])

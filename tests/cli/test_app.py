@@ -1,5 +1,7 @@
 import pytest
+from PIL import Image
 
+from komatrain.labels import PANEL, TEXT
 from komatrain.pages import read_pages
 from komatrain.workflows.demo import demo
 from tests.support import cli, put, python
@@ -36,6 +38,7 @@ def test_commands_on_pages_files_never_import_torch(corpus, tmp_path):
         ("prepare [red].json --out c", "[red].json can't be read"),
         ("prepare [red].json --out c --direction up", "rtl or ltr"),
         ("prepare [red].json --out c --licence CC-BY", "SPDX"),
+        ("relink . --images .", "isn't a corpus or a run"),
         ("audit .", "isn't a corpus"),
         ("train text out=r", "data=CORPUS"),
         ("train text data=. out=r train.epoch=1", "Did you mean train.epochs"),
@@ -57,5 +60,6 @@ def test_a_mistake_gets_one_message_and_status_2(command, words, tmp_path):
 def test_the_demo_trains_all_three_and_draws_a_page(tmp_path):
     lines = demo(tmp_path / "demo", minutes=0.02)
     assert [line.split()[0] for line in lines[1:4]] == ["text", "panel", "order"]
-    assert (tmp_path / "demo" / "page.png").stat().st_size > 10_000
+    with Image.open(tmp_path / "demo" / "page.png") as picture:
+        assert {PANEL.colour, TEXT.colour} <= {colour for _, colour in picture.getcolors(1 << 24)}
     assert all(page.in_reading_order("panel") for page in read_pages(tmp_path / "demo" / "predictions.jsonl"))
