@@ -254,7 +254,8 @@ def parse_pages(text: str, where: object) -> list[Page]:
             page = _checked(_decoded(line))
         except (msgspec.DecodeError, ValueError, UserError) as error:
             cause = str(error).rstrip(".")
-            raise UserError(f"{where}, line {number}: {cause}. A pages file holds one JSON page a line.") from None
+            mend = "Use rtl or ltr." if "$.direction" in cause else "A pages file holds one JSON page a line."
+            raise UserError(f"{where}, line {number}: {cause}. {mend}") from None
         if (page.book, page.page) in pages:
             raise UserError(f"{where}, line {number}: page {page.name} appears twice. Give each page its own number.")
         pages[page.book, page.page] = page

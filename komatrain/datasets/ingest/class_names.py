@@ -92,7 +92,7 @@ def meanings(names: Iterable[str], class_map: Mapping[str, str], own: Sequence[L
     return {name: meaning(name) for name in names}
 
 
-def as_labels(meaning: Mapping[str, str | None], own: Sequence[Label] = ()) -> dict[str, Label | None]:
+def as_labels(meaning: Mapping[str, str | None]) -> dict[str, Label | None]:
     """None for a class that is dropped. A balloon's outline stands in for text only where there is no text class."""
     targets: dict[str | None, Label | None] = {IGNORE: None, BALLOON: None if "text" in meaning.values() else "text"}
     return {name: targets.get(meant, meant) for name, meant in meaning.items()}

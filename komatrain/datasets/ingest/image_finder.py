@@ -115,7 +115,7 @@ class ImageFinder:
 
     def _stated(self, entry: LabelledImage) -> Address | None:
         places = list(entry.places)
-        if (page := entry.original) and page.written_in and entry.file.member is None:
+        if (page := entry.original) and page.image and entry.file.member is None:
             path = image_path(page, os.path.dirname(os.path.realpath(entry.file.path)))
             places.insert(0, Address(path or "", page.member, page.member_encoding))
         near = (relative(entry.file, folder + entry.image) for folder in ("", "images/", "../images/"))
