@@ -184,8 +184,6 @@ def _imported(opened: Opened, labels: dict[str, Label | None], unreadable: OnUnr
     options = opened.options
     images, found = _find_images(opened, unreadable)
     remaining = iter(found)
-    # Label Studio leaves a suggestion's score on its box after a person has gone over it.
-    scores_tell = opened.format != "label-studio"
     for reading in opened.readings:
         build = PageBuilder(
             labels=labels,
@@ -193,8 +191,7 @@ def _imported(opened: Opened, labels: dict[str, Label | None], unreadable: OnUnr
             direction=options.direction or reading.usual_direction,
             style=options.style,
             empty_is_negative=options.empty == "negative",
-            scores_mean_machine_made=scores_tell,
-            always_scored=always_scored(reading, labels) if scores_tell else (),
+            always_scored=always_scored(reading, labels) if opened.format == "pages" else (),
             dropped_quietly=reading.optional_classes,
         )
         drafts = []

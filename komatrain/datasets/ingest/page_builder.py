@@ -78,7 +78,6 @@ class PageBuilder:
     style: str | None = None
     empty_is_negative: bool = False
     keeps_scores: bool = False
-    scores_mean_machine_made: bool = True
     always_scored: Collection[Label] = ()
     """Labels that have a score wherever these entries have them, so that a page with none is a model's word too."""
     dropped_quietly: Collection[str] = ()
@@ -163,10 +162,6 @@ class PageBuilder:
 
     def _machine_labels(self, entry: LabelledImage) -> set[Label]:
         names = set(entry.machine_made) if isinstance(entry.machine_made, tuple) else set()
-        if entry.original:
-            names |= entry.original.machine_labels
-        if self.scores_mean_machine_made:
-            names |= {shape.name for shape in entry.shapes if shape.score is not None}
         return {*self._labels_of(names - {ORDER}), *(names & {ORDER}), *self.always_scored}
 
 
