@@ -8,32 +8,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from komatrain.console import say
 from komatrain.datasets.corpus.corpus import Note, Source
 from komatrain.datasets.ingest.drafts import Draft, merged
 from komatrain.datasets.ingest.image_finder import original_names, without_upload_folders
 from komatrain.datasets.ingest.importer import Imported
-from komatrain.datasets.io.folders import folder_of, natural, telling_folders
+from komatrain.datasets.io.folders import distinct_names, folder_of, natural, telling_folders
 from komatrain.datasets.spreads import could_be_spread, split_spread
 from komatrain.errors import UserError
 from komatrain.pages import Page
-
-
-def distinct_names(paths: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
-    """Namesakes get as many of their parent folders as tell them apart."""
-    by_name = defaultdict(list)
-    for path in paths:
-        by_name[path[-1]].append(path)
-    names: dict[tuple[str, ...], str] = {}
-    for name, namesakes in by_name.items():
-        depth = next(n for n in range(1, 99) if len({path[-n:] for path in namesakes}) == len(namesakes))
-        names |= {path: "/".join(path[-depth:]) for path in namesakes}
-        if depth > 1:
-            say(
-                f"{len(namesakes)} folders are called {name}, so they are: "
-                f"{', '.join(sorted(names[p] for p in namesakes))}."
-            )
-    return names
 
 
 def _require_printable(book: str, draft: Draft) -> None:
