@@ -12,7 +12,16 @@ from lxml.builder import ElementMaker
 
 from komatrain.datasets.corpus.licences import stated
 from komatrain.datasets.formats.marks import machine_mark, still_machine_made
-from komatrain.datasets.formats.reading import Element, FileSummary, LabelledImage, Reading, each_file, slashed, xml_of
+from komatrain.datasets.formats.reading import (
+    Element,
+    FileSummary,
+    LabelledImage,
+    Reading,
+    direction_of,
+    each_file,
+    slashed,
+    xml_of,
+)
 from komatrain.datasets.formats.shapes import Shape, as_points, corners_of, numbers_in, outlined
 from komatrain.datasets.formats.writing import (
     Export,
@@ -27,7 +36,7 @@ from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address, address_of
 from komatrain.errors import UserError, counted
 from komatrain.labels import Label
-from komatrain.pages import Direction, Page, Region
+from komatrain.pages import Page, Region
 
 NAMESPACE = "http://www.acbf.info/xml/acbf/1.1"
 _LABELS = ("panel", "text")
@@ -116,8 +125,7 @@ def read(file: Address) -> Reading:
     titles = sorted(
         root.findall(f"{info}/{_path('book-title')}"), key=lambda title: title.get("lang") not in (language, None)
     )
-    directions: dict[str, Direction] = {"rtl": "rtl", "ltr": "ltr"}
-    direction = directions.get((root.findtext(f"{info}/{_path('reading-direction')}") or "").strip().lower())
+    direction = direction_of(root.findtext(f"{info}/{_path('reading-direction')}"))
     history = [line.text or "" for line in root.findall(_path("meta-data", "document-info", "history", "p"))]
     entries = [_entry(file, page, language, history) for page in root.findall(_path("body", "page"))]
     for number, entry in enumerate(entries):

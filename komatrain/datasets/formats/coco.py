@@ -8,9 +8,11 @@ from msgspec import Struct
 from komatrain.datasets.corpus.licences import Licence, stated
 from komatrain.datasets.formats.masks import CocoMask, coco_mask_box
 from komatrain.datasets.formats.reading import (
+    NO_CLASS,
     FileSummary,
     LabelledImage,
     Reading,
+    direction_of,
     each_file,
     json_of,
     mark_predictions,
@@ -36,7 +38,7 @@ from komatrain.datasets.formats.writing import (
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address
 from komatrain.labels import BUILT_IN, Label, in_usual_order
-from komatrain.pages import Box, Direction, Page, Region
+from komatrain.pages import Box, Page, Region
 
 Id = int | str
 Tables = dict[str, list[dict[str, Any]]]
@@ -51,7 +53,7 @@ class Image(Struct):
     # The rest are komatrain's own additions.
     path: str | None = None
     book: str | None = None
-    direction: Direction | None = None
+    direction: str | None = None
     annotated: tuple[Label, ...] | bool | None = None
     """COCO Annotator has a flag of this name, which tells no more than the annotations do."""
     machine_made: tuple[Label, ...] | None = None
@@ -142,7 +144,8 @@ def _licence(dataset: Dataset) -> Licence:
 
 def _entry(file: Address, image: Image) -> LabelledImage:
     size = (image.width, image.height) if image.width and image.height else None
-    entry = LabelledImage(file, slashed(image.file_name), [], size, book=image.book, direction=image.direction)
+    entry = LabelledImage(file, slashed(image.file_name), [], size, book=image.book)
+    entry.direction = direction_of(image.direction)
     if image.path and image.book:
         entry.places = (relative(file, image.path),)
     if isinstance(image.annotated, tuple):
@@ -154,7 +157,7 @@ def _entry(file: Address, image: Image) -> LabelledImage:
 
 
 def entries_of(file: Address, dataset: Dataset, annotations: Sequence[Annotation]) -> list[LabelledImage]:
-    names = {str(category.id): category.name or "" for category in dataset.categories}
+    names = {str(category.id): category.name or NO_CLASS for category in dataset.categories}
     entries: dict[str, LabelledImage] = {}
     for image in dataset.images:
         if str(image.id) in entries:
@@ -179,7 +182,7 @@ def entries_of(file: Address, dataset: Dataset, annotations: Sequence[Annotation
 def read(file: Address) -> Reading:
     dataset = json_of(file, Dataset)
     info = {key: str(value) for key, value in (dataset.info or {}).items() if value}
-    classes = [category.name or "" for category in dataset.categories]
+    classes = [category.name or NO_CLASS for category in dataset.categories]
     return Reading(
         entries_of(file, dataset, dataset.annotations),
         classes,

@@ -14,6 +14,7 @@ from komatrain.datasets.formats.reading import (
     FileSummary,
     LabelledImage,
     Reading,
+    direction_of,
     each_file,
     slashed,
     whole_number,
@@ -45,7 +46,7 @@ from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address
 from komatrain.files import write_file
 from komatrain.labels import BUILT_IN, Label
-from komatrain.pages import Direction, Page, Region
+from komatrain.pages import Page, Region
 
 MACHINE_MADE = "machine_made"
 """The attribute that holds a page's `machine_mark`."""
@@ -133,7 +134,7 @@ def _entry(file: Address, image: Element, tasks: dict[str | None, str | None]) -
     )
     entry.book = image.get("book")
     entry.likely_book = tasks.get(image.get("task_id")) or tasks.get(None)
-    entry.direction = msgspec.convert(image.get("direction"), Direction | None)
+    entry.direction = direction_of(image.get("direction"))
     return entry
 
 

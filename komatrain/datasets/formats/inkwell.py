@@ -4,10 +4,18 @@ from msgspec import Struct
 
 from komatrain.datasets.corpus.corpus import Note
 from komatrain.datasets.corpus.licences import stated
-from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, each_file, json_of, slashed
+from komatrain.datasets.formats.reading import (
+    FileSummary,
+    LabelledImage,
+    Reading,
+    direction_of,
+    each_file,
+    json_of,
+    slashed,
+)
 from komatrain.datasets.formats.shapes import Shape
 from komatrain.datasets.io.images import Address
-from komatrain.pages import Box, Direction
+from komatrain.pages import Box
 
 
 class _Panel(Struct):
@@ -26,7 +34,7 @@ class _Page(Struct):
 class _Book(Struct):
     pages: list[_Page]
     book: str | None = None
-    direction: Direction | None = None
+    direction: str | None = None
     licence: str | None = None
 
 
@@ -49,7 +57,7 @@ def read(file: Address) -> Reading:
             (page.width, page.height) if page.width and page.height else None,
             book=book.book,
             number=number,
-            direction=book.direction,
+            direction=direction_of(book.direction),
             finished=True,
             annotated=("panel",),
         )

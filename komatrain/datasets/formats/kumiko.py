@@ -4,7 +4,15 @@ import posixpath
 
 from msgspec import Struct
 
-from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, each_file, json_of, slashed
+from komatrain.datasets.formats.reading import (
+    FileSummary,
+    LabelledImage,
+    Reading,
+    direction_of,
+    each_file,
+    json_of,
+    slashed,
+)
 from komatrain.datasets.formats.shapes import Shape, sized_box
 from komatrain.datasets.formats.writing import (
     Export,
@@ -20,14 +28,14 @@ from komatrain.datasets.formats.writing import (
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address
 from komatrain.errors import UserError, counted
-from komatrain.pages import ORDER, Box, Direction, Page
+from komatrain.pages import ORDER, Box, Page
 
 
 class _Page(Struct):
     filename: str
     size: tuple[float, float]
     panels: list[Box]
-    numbering: Direction | None = None
+    numbering: str | None = None
     # The rest are komatrain's own additions.
     book: str | None = None
     path: str | None = None
@@ -49,7 +57,7 @@ def _entry(file: Address, page: _Page) -> LabelledImage:
         places=(relative(file, page.path),) if page.path else (),
         book=page.book,
         likely_book=posixpath.splitext(file.file_name)[0],
-        direction=page.numbering,
+        direction=direction_of(page.numbering),
         finished=True,
         annotated=("panel",),
         machine_made=page.machine_made or False,

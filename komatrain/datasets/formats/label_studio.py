@@ -13,7 +13,15 @@ from msgspec import Struct
 
 from komatrain.datasets.formats.label_studio_results import Drawing, Result, drawing_of, minimal_results, results_of
 from komatrain.datasets.formats.marks import machine_mark, still_machine_made, still_unknown, unknown_mark
-from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, each_file, json_of, slashed
+from komatrain.datasets.formats.reading import (
+    FileSummary,
+    LabelledImage,
+    Reading,
+    direction_of,
+    each_file,
+    json_of,
+    slashed,
+)
 from komatrain.datasets.formats.writing import (
     Export,
     Written,
@@ -25,11 +33,11 @@ from komatrain.datasets.formats.writing import (
     remarks_on_root,
     whole_images,
 )
-from komatrain.datasets.io.folders import is_image, relative
-from komatrain.datasets.io.images import Address
+from komatrain.datasets.io.folders import relative
+from komatrain.datasets.io.images import IMAGE_SUFFIXES, Address
 from komatrain.files import write_file
 from komatrain.labels import BUILT_IN, Label
-from komatrain.pages import ORDER, Direction, Page
+from komatrain.pages import ORDER, Page
 
 BY_MODEL = "komatrain machine-made"
 BY_PEOPLE = "komatrain labels"
@@ -75,7 +83,7 @@ def recognises(file: FileSummary) -> bool:
 def _image_name(data: dict[str, Any]) -> str:
     texts = [value for value in data.values() if isinstance(value, str)]
     link = data.get("image") or next(
-        (text for text in texts if "?d=" in text or is_image(Address(urlsplit(text).path))), None
+        (text for text in texts if "?d=" in text or urlsplit(text).path.lower().endswith(IMAGE_SUFFIXES)), None
     )
     if link is None:
         raise ValueError(f"a task names no image among {list(data)}")
@@ -104,7 +112,9 @@ def _uncorrected_classes(drawing: Drawing, suggestion: _Prediction | None) -> tu
 
 
 def _machine_made(data: dict[str, Any], drawing: Drawing, suggestion: _Prediction | None) -> tuple[str, ...]:
-    if not isinstance(mark := data.get("machine_made"), str):
+    mark = data.get("machine_made")
+    by_another_model = suggestion and suggestion.model_version not in (BY_MODEL, BY_PEOPLE)
+    if not isinstance(mark, str) or (by_another_model and not mark):
         return _uncorrected_classes(drawing, suggestion)
     names = still_machine_made(mark, drawing.shapes)
     if any(drawing.origins.get(name, set()) & _CHANGED for name in names):
@@ -126,7 +136,7 @@ def _fill(entry: LabelledImage, task: _Task, drawing: Drawing) -> None:
 def _entry(file: Address, task: _Task) -> LabelledImage:
     data = task.data
     entry = LabelledImage(file, _image_name(data), [], finished=False)
-    entry.direction = msgspec.convert(data.get("direction"), Direction | None)
+    entry.direction = direction_of(data.get("direction"))
     entry.book = str(data["book"]) if data.get("book") else None
     if data.get("path") and entry.book:
         entry.places = (relative(file, str(data["path"])),)

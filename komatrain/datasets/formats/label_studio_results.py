@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from komatrain.datasets.formats.masks import brush_mask_box
-from komatrain.datasets.formats.reading import whole_number
+from komatrain.datasets.formats.reading import NO_CLASS, whole_number
 from komatrain.datasets.formats.shapes import Shape, ellipse_box, outlined, sized_box, turned_rectangle
 from komatrain.datasets.formats.writing import as_sized, outline_of
 from komatrain.pages import ORDER, Page, Point, Region
@@ -23,7 +23,7 @@ class Result(Struct, omit_defaults=True):
     value: dict[str, Any] = {}
     id: str | int | None = None
     from_name: str = ""
-    to_name: str = ""
+    to_name: str | None = None
     origin: str | None = None
     score: float | None = None
     original_width: int | float | None = None
@@ -78,7 +78,7 @@ def _add_region(drawing: Drawing, rows: Sequence[Result]) -> None:
     drawn = next((row for row in rows if not row.value.keys().isdisjoint(_GEOMETRY)), None)
     if drawn is None and not names:
         return  # a relation, or an answer about the whole page
-    name = names[0] if names else "(no label)"
+    name = names[0] if names else NO_CLASS
     first = drawn or rows[0]
     origin = first.origin or (None if first.score is None else "prediction")
     drawing.origins.setdefault(name, set()).add(origin)
@@ -110,7 +110,7 @@ def minimal_results(record: dict[str, Any]) -> list[Result]:
     for control, values in record.items():
         seen: Counter[str] = Counter()
         for value in values if isinstance(values, list) else ():
-            if not isinstance(value, dict):
+            if not isinstance(value, dict) or value.keys().isdisjoint((*_GEOMETRY, "original_width")):
                 continue
             geometry = repr([value.get(key) for key in _GEOMETRY])
             seen[geometry] += 1

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from komatrain.datasets.formats.reading import (
+    NO_CLASS,
     FileSummary,
     LabelledImage,
     each_page,
@@ -43,13 +44,14 @@ def recognises(file: FileSummary) -> bool:
 
 def _shape(parts: Sequence[_Shape]) -> Shape:
     first = parts[0]
+    name = first.label or NO_CLASS
     if first.shape_type == "circle":
         radius = math.dist(*first.points)
-        shape = Shape(first.label, ellipse_box(*first.points[0], radius, radius))
+        shape = Shape(name, ellipse_box(*first.points[0], radius, radius))
     elif len(parts) > 1 or first.shape_type in ("rectangle", "mask"):
-        shape = Shape(first.label, box_around([point for part in parts for point in part.points]))
+        shape = Shape(name, box_around([point for part in parts for point in part.points]))
     else:
-        shape = outlined(first.label, first.points)
+        shape = outlined(name, first.points)
     shape.words = first.description or None
     shape.score = first.score
     return shape

@@ -19,10 +19,12 @@ from komatrain.datasets.io.images import Address
 from komatrain.errors import UserError
 from komatrain.files import decode_text
 from komatrain.labels import Label
-from komatrain.pages import Direction, Page
+from komatrain.pages import DIRECTIONS, Direction, Page
 
 T = TypeVar("T")
 Element = etree._Element
+NO_CLASS = "(no label)"
+"""The class of a shape that names none, so that `--map` can."""
 _INVALID_ENCODING = 81  # libxml2's XML_ERR_INVALID_ENCODING
 
 
@@ -216,6 +218,13 @@ def parsed_xml(data: bytes, file: Address | str, keep_spaces: bool = False) -> E
 
 def slashed(name: str) -> str:
     return name.strip().replace("\\", "/")
+
+
+def direction_of(stated: object) -> Direction | None:
+    spelled = str(stated or "").strip().lower()
+    if spelled and spelled not in DIRECTIONS:
+        raise ValueError(f"the direction {stated!r} is neither rtl nor ltr")
+    return next((direction for direction in DIRECTIONS if direction == spelled), None)
 
 
 def whole_number(text: str | float | None) -> int | None:

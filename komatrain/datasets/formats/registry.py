@@ -86,9 +86,10 @@ def summary_of(file: Address) -> FileSummary:
         return FileSummary(name)
     data = file.read_bytes()
     if name.endswith((".yaml", ".yml")):
-        return FileSummary(
-            name, "yaml", frozenset(re.findall(r"^[\"']?(\w+)[\"']?\s*:", decode_text(data, file), re.MULTILINE))
-        )
+        keys = re.findall(r"(?:^|[\r\n])[\"']?(\w+)[\"']?\s*:", decode_text(data, file))
+        return FileSummary(name, "yaml", frozenset(keys))
+    if not data.strip():
+        raise UserError(f"{file} is empty. Export it again, or take it out.")
     with errors_named_after(file):
         if name.endswith((".xml", ".acbf")) or data.lstrip(b"\xef\xbb\xbf").startswith(b"<"):
             tag = re.match(rb"(?:[^<]|<[?!][^<>]*>)*<([\w:]+)", data[:2000])  # spares parsing it twice

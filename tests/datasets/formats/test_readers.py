@@ -90,9 +90,9 @@ def test_inkwell_skips_and_counts_unapproved_pages(tmp_path):
     panels = [{"box": [0, 0, 90, 90], "order": 1}, {"box": [100, 0, 190, 90], "order": 0}]
     pages = [{"image": f"{n}.png", "panels": panels, "approved": n == 1} for n in range(2)]
     picture(tmp_path / "Vol 1" / "1.png")
-    corpus = prepare(put(tmp_path / "Vol 1" / "panels.json", {"direction": "rtl", "pages": pages}), tmp_path / "c")
+    corpus = prepare(put(tmp_path / "Vol 1" / "panels.json", {"direction": " RTL", "pages": pages}), tmp_path / "c")
     assert [(page.name, [r.order for r in page.regions]) for page in corpus.pages] == [("Vol 1:1", [1, 0])]
-    assert kinds(corpus) == ["unapproved page skipped"]
+    assert kinds(corpus) == ["unapproved page skipped"] and corpus.pages[0].direction == "rtl"
 
 
 @pytest.mark.parametrize("as_volume", [True, False])

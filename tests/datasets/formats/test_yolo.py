@@ -44,6 +44,13 @@ def test_keypoints_are_no_polygon(tmp_path, shape, rest, by_model):
     assert (page.regions[0].box, page.regions[0].polygon, page.machine_made) == ((40, 56, 60, 84), None, by_model)
 
 
+@pytest.mark.parametrize("newline", ["\r", "\r\n"])
+def test_any_line_ending(tmp_path, newline):
+    root = dataset(tmp_path / "d", f"{BOX}{newline}{BOX}")
+    (root / "data.yaml").write_bytes(f"nc: 1{newline}names: [text]".encode())
+    assert len(only_page(root, tmp_path).regions) == 2
+
+
 def test_a_polygon_is_kept_in_pixels(tmp_path):
     (region,) = only_page(dataset(tmp_path / "d", "0 .1 .1 .5 .2 .3 .5"), tmp_path).regions
     assert (region.box, region.polygon) == ((10, 14, 50, 70), ((10, 14), (50, 28), (30, 70)))
