@@ -91,7 +91,7 @@ class Bakeoff:
 
     def _compared(self, seed: int, ocr: Ocr | None) -> list[Scores]:
         scores: list[Scores] = [{} for _ in self.candidates]
-        for label, by_number in self.entrants.items():
+        for label, by_number in track(self.entrants.items(), "scoring"):
             entrants = list(by_number.values())
             results = compare(entrants, seed)
             if ocr:

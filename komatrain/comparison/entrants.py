@@ -58,8 +58,9 @@ def shared_specs(corpus: Corpus, candidates: Sequence[Candidate], options: Point
     specs = []
     for label in corpus.labels:
         stored = [spec for info in infos for spec in info.label_specs if spec.name == label and label in info.labels]
-        spec = stored[0] if stored and label not in BUILT_IN else corpus.spec(label)
-        raised = next((own.area_budget for own in stored if own.area_budget > spec.area_budget), spec.area_budget)
+        usual = corpus.spec(label)
+        spec = stored[0] if stored and label not in BUILT_IN else usual
+        raised = next((own.area_budget for own in stored if own.area_budget > usual.area_budget), spec.area_budget)
         specs.append(replace(spec, area_budget=options.area_budgets.get(label, raised)))
     return specs
 
