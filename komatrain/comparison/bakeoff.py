@@ -89,18 +89,19 @@ class Bakeoff:
                 f"{self.corpus.folder} have none that people labelled."
             )
 
-    def _compared(self, seed: int, ocr: Ocr | None) -> list[Scores]:
+    def _compared(self, seed: int) -> list[Scores]:
         scores: list[Scores] = [{} for _ in self.candidates]
-        for label, by_number in track(self.entrants.items(), "scoring"):
-            entrants = list(by_number.values())
-            results = compare(entrants, seed)
-            if ocr:
-                threads = None if isinstance(ocr, Tesseract) else 1  # a user's function may not be safe on several
-                read = legibility(self.truths[label], [entrant.crops for entrant in entrants], ocr, threads)
-                results = [replace(result, ocr=own) for result, own in zip(results, read, strict=True)]
-            for number, result in zip(by_number, results, strict=True):
+        for label, entrants in track(self.entrants.items(), "scoring"):
+            for number, result in zip(entrants, compare(list(entrants.values()), seed), strict=True):
                 scores[number][label] = result
         return scores
+
+    def _add_legibility(self, scores: Sequence[Scores], ocr: Ocr) -> None:
+        threads = None if isinstance(ocr, Tesseract) else 1  # a user's function may not be safe on several
+        for label, entrants in self.entrants.items():
+            crops = [entrant.crops for entrant in entrants.values()]
+            for number, read in zip(entrants, legibility(self.truths[label], crops, ocr, threads), strict=True):
+                scores[number][label] = replace(scores[number][label], ocr=read)
 
     def _with_stress(self, network: Network, scores: Scores, seed: int) -> Scores:
         points = {self.truths[label].spec: own.operating_point for label, own in scores.items() if own.operating_point}
@@ -129,8 +130,11 @@ class Bakeoff:
         self, order: PathLike | None = None, stress: bool = False, seed: int = 0, ocr: Ocr | None = None
     ) -> list[CandidateResult]:
         ranker = load_ranker(order) if order else None
+        compared = self._compared(seed)
+        if ocr:
+            self._add_legibility(compared, ocr)
         results = []
-        for number, (candidate, scores) in enumerate(zip(self.candidates, self._compared(seed, ocr), strict=True)):
+        for number, (candidate, scores) in enumerate(zip(self.candidates, compared, strict=True)):
             if stress and candidate.network:
                 scores = self._with_stress(candidate.network, scores, seed)
             trained_on = self._pages_trained_on(candidate, scores)
