@@ -1,5 +1,6 @@
 import os
 import tempfile
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -42,3 +43,19 @@ def pytest_generate_tests(metafunc):
 
     if "family" in metafunc.fixturenames:
         metafunc.parametrize("family", list(FAMILIES))
+
+
+@pytest.fixture(scope="session")
+def text_runs(request, corpus, tmp_path_factory):
+    """Gives a run of any family that finds text. YOLO is too slow to get there from nothing."""
+    from komatrain.workflows.train import train
+    from tests.support import ARCHITECTURES
+
+    @cache
+    def of_family(family):
+        if family == "yolo":
+            return request.getfixturevalue("text_run")
+        settings = [f"model.weights={ARCHITECTURES[family]}", "train.epochs=1", "train.repeats=200", "train.window=192"]
+        return train("text", [f"data={corpus.folder}", f"out={tmp_path_factory.mktemp('runs') / family}", *settings])
+
+    return of_family

@@ -240,9 +240,18 @@ def test_a_result_stored_by_version_1_is_read():
     figures = dict.fromkeys(["ready", "ceiling", "crops_per_region", "map50", "map50_95", "precision", "recall"], 0.5)
     stored = {
         **figures,
-        "regions": 2, "crops": 1, "verdicts": {}, "interval": [0, 1], "resampled": "pages", "styles": {},
-        "median_area_ratio": None, "over_budget": False, "operating_point": None, "tuned_on_these_pages": False,
-        "missing_pages": 0, "books": {"b": {"ready": 0.5, "regions": 2}},
+        "regions": 2,
+        "crops": 1,
+        "verdicts": {},
+        "interval": [0, 1],
+        "resampled": "pages",
+        "styles": {},
+        "median_area_ratio": None,
+        "over_budget": False,
+        "operating_point": None,
+        "tuned_on_these_pages": False,
+        "missing_pages": 0,
+        "books": {"b": {"ready": 0.5, "regions": 2}},
     }
     top = {"candidate": "trial-1", "split": "test", "split_inside_a_book": False, "contaminated": False}
     assert CandidateResult.from_json(json.dumps(top | {"panel": stored})).panel.ready == 0.5

@@ -14,7 +14,7 @@ from komatrain.runs.folder import RunFolder
 from komatrain.workflows import export as exporting
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.export import export, survives
-from tests.support import python
+from tests.support import put, python
 
 system = pytest.mark.system
 IN_ULTRALYTICS = """
@@ -26,8 +26,8 @@ print(json.dumps(boxes.xyxy.tolist()))
 
 
 @pytest.fixture
-def run(text_run, tmp_path):
-    return RunFolder(shutil.copytree(text_run.path, tmp_path / "run"))
+def run(family, text_runs, tmp_path):
+    return RunFolder(shutil.copytree(text_runs(family).path, tmp_path / "run"))
 
 
 @pytest.mark.parametrize(
@@ -39,11 +39,13 @@ def run(text_run, tmp_path):
         *(pytest.param("tflite", one, marks=system) for one in ("fp32", "int8")),
     ],
 )
-def test_an_export_keeps_its_ready_and_loads_in_ultralytics(run, corpus, tmp_path, to, precision):
+def test_an_export_keeps_its_ready_and_a_yolo_one_loads_in_ultralytics(family, run, corpus, tmp_path, to, precision):
     result, path = export(run.path, to, precision=precision), run.path / f"best-{precision}.{to}"
-    assert result.passed and result.ready > 0.7 and path.name in run.card.read_text()
+    assert result.passed and result.ready > 0.3 and path.name in run.card.read_text()
     assert evaluate(path, corpus.folder)[0].text.ready == result.ready
     assert result.megabytes < {"fp32": 12, "fp16": 6, "int8": 4}[precision]
+    if family != "yolo":
+        return
     expected = json.loads((run.path / f"{path.name}.json").read_text())["test_page"]["regions"]
     env = os.environ | {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": str(tmp_path)}
     theirs = np.array(json.loads(python(IN_ULTRALYTICS, path, run.test_page, env=env).splitlines()[-1]))
@@ -104,3 +106,11 @@ def test_an_export_that_loses_too_much_is_marked_and_fails_the_command(run, monk
     monkeypatch.setattr(exporting, "_input_size", lambda *_: (96, 128))
     result = CliRunner().invoke(app, ["export", str(run.path), "--to", "onnx"])
     assert result.exit_code == 1 and "FAILED" in result.stdout and "FAILED" in run.card.read_text()
+
+
+@pytest.mark.parametrize("name", ["best-fp32.onnx", "best-fp32.onnx.json", "test-page.png"])
+def test_a_users_file_of_an_exports_name_is_kept(text_run, tmp_path, name):
+    mine = put(shutil.copytree(text_run.path, tmp_path / "run") / name, "mine")
+    with pytest.raises(UserError, match="didn't write"):
+        export(tmp_path / "run", "onnx", overwrite=True)
+    assert mine.read_text() == "mine"

@@ -6,6 +6,7 @@ Everything is laid out left to right, and mirrored afterwards for right-to-left 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from random import Random
 
@@ -57,7 +58,7 @@ class Layout:
     """Their outlines, in reading order."""
     on_top: frozenset[int] = frozenset()
 
-    @property
+    @cached_property
     def boxes(self) -> Array:
         return np.array([bounds(panel) for panel in self.panels]).reshape(-1, 4).clip(0, (self.width, self.height) * 2)
 
