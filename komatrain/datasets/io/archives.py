@@ -185,6 +185,8 @@ class Unpacked(Archive):
         self._require_a_readable_entry()
 
     def _unpack(self, packed: Any, writing: IO[bytes]) -> Entry:
+        if packed.pathname is None:
+            raise UserError(f"{self.where} has names that this locale can't hold. Set LC_ALL=C.UTF-8.")
         if not isinstance(packed.pathname, str):
             raise UserError(f"{self.where} has names in an unknown encoding. Add --name-encoding: {_ENCODINGS}.")
         entry = Entry(packed.pathname, packed.size or 0, writing.tell())

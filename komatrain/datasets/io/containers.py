@@ -32,8 +32,9 @@ if hasattr(os, "register_at_fork"):
 
 def _from_file(source: IO[bytes], where: str, encoding: str | None) -> Archive:
     source.seek(0)
-    kind = kind_of(source.read(HEAD_BYTES))
+    head = source.read(HEAD_BYTES)
     source.seek(0)
+    kind = kind_of(head)
     if kind == "PDF":
         from komatrain.datasets.io.pdf import Pdf
 
@@ -42,6 +43,10 @@ def _from_file(source: IO[bytes], where: str, encoding: str | None) -> Archive:
         return Tiff(source, where)
     if kind and kind in ARCHIVE_KINDS and kind != "ZIP":
         return Unpacked(source, where, kind, encoding)
+    if kind is None and (b"<ACBF" in head or where.lower().endswith((".acbf", ".acbf)"))):
+        from komatrain.datasets.formats.acbf_images import EmbeddedImages
+
+        return EmbeddedImages(source, where)
     return Zip(source, where, encoding)  # told by its end, so it may start with anything
 
 

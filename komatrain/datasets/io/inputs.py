@@ -12,7 +12,7 @@ from komatrain.datasets.io.containers import container
 from komatrain.datasets.io.folders import book_name, distinct_names, folder_of, natural
 from komatrain.datasets.io.images import Address, read_header
 from komatrain.datasets.io.kinds import IMAGE_SUFFIXES
-from komatrain.datasets.io.metadata import EPUB_INDEX, comic_info_direction, read_spine
+from komatrain.datasets.io.metadata import EPUB_INDEX, comic_info_direction, read_spine, require_no_embedded_pages
 from komatrain.datasets.io.paged import Paged
 from komatrain.datasets.io.unreadable import OnUnreadable
 from komatrain.datasets.io.walking import File, walk
@@ -101,6 +101,8 @@ class _Shelf:
                 self._folders[address.virtual_path][address] = self._numbered_pages(file)
             elif address.virtual_path.endswith(EPUB_INDEX):
                 self._epubs[address.virtual_path.removesuffix(EPUB_INDEX)] = address
+            elif address.file_name.lower().endswith(".acbf"):
+                require_no_embedded_pages(address)
             elif _is_comic_info(file) and (direction := comic_info_direction(address)):
                 self._directions[folder_of(address)] = direction
         except UserError as error:

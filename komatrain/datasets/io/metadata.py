@@ -1,5 +1,6 @@
 """What a book says of its own pages: an EPUB's spine, and the direction in a ComicInfo.xml."""
 
+import os
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
@@ -29,7 +30,14 @@ def _xml(file: Address, recover: bool = False) -> etree._Element:
 
 
 def comic_info_direction(file: Address) -> Direction | None:
+    if os.path.exists(file.path) and not file.file_size():
+        return None
     return _COMIC_INFO.get((_xml(file).findtext("{*}Manga") or "").strip().lower())
+
+
+def require_no_embedded_pages(acbf: Address) -> None:
+    if any(image.get("href", "").startswith("#") for image in _xml(acbf).iter("{*}image")):
+        raise UserError(f"{acbf} holds pages inside itself. Run `komatrain prepare` on it, and give that corpus.")
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Each page here is one flat grey, so its pixels say which page it is."""
 
+import base64
 import io
 import multiprocessing
 import os
@@ -108,6 +109,8 @@ CLUTTER = {
     "Thumbs.db": b"\0",
     ".git/logo.png": grey(0),
     "notes.txt": b"",
+    "ComicInfo.xml": b"",
+    "b.acbf": b'<ACBF><image href="1.png"/></ACBF>',
     "README": b"BMP files aren't included",
     "best.pt": zipped({"data/0": b"\0"}),
     "labels.cache": b"\0",
@@ -256,6 +259,13 @@ def test_an_epub_follows_its_spine(tmp_path, capsys, packed):
 
 def test_an_epub_of_text_is_refused(tmp_path):
     assert "shows no pictures" in read(lay_out(tmp_path, {"b.epub": zipped(epub({"1": "<p>Once</p>"}))}))[1]
+
+
+def test_pages_inside_an_acbf_file_are_named_and_can_be_read_by_their_ids(tmp_path):
+    data = b'<data><binary id="1.png">%s</binary></data>' % base64.b64encode(grey(10))
+    lay_out(tmp_path, {"b.acbf": b'<ACBF><image href="#1.png"/>%s</ACBF>' % data})
+    assert "holds pages inside itself" in read(tmp_path)[1]
+    assert load_image(Address(str(tmp_path / "b.acbf"), "1.png")).mean() == 10
 
 
 JAPANESE = {f"第一巻/表ページ{number}.png": grey(value) for number, value in (("１０", 30), ("１", 10), ("２", 20))}
