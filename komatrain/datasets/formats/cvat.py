@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 from lxml import etree
@@ -44,7 +43,6 @@ from komatrain.datasets.formats.writing import (
 )
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address
-from komatrain.files import write_file
 from komatrain.labels import BUILT_IN, Label
 from komatrain.pages import Page, Region
 
@@ -224,11 +222,7 @@ def document(pages: Sequence[Page], root: str) -> bytes:
     return etree.tostring(tree, encoding="utf-8", xml_declaration=True, pretty_print=True)
 
 
-def write(pages: Sequence[Page], out: Path, _: bool, root: str) -> None:
-    write_file(out, document(pages, root))
-
-
-def written(export: Export) -> Written:
+def write(export: Export) -> Written:
     pages = whole_images(export.pages)
     root = image_root(pages)
     unfinished = _any_unfinished(pages)

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
@@ -35,7 +34,6 @@ from komatrain.datasets.formats.writing import (
 )
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import IMAGE_SUFFIXES, Address
-from komatrain.files import write_file
 from komatrain.labels import BUILT_IN, Label
 from komatrain.pages import ORDER, Page
 
@@ -228,11 +226,7 @@ def document(pages: Sequence[Page], root: str) -> bytes:
     return json_bytes([_task(page, posixpath.dirname(root), labels) for page in pages])
 
 
-def write(pages: Sequence[Page], out: Path, _: bool, root: str) -> None:
-    write_file(out, document(pages, root))
-
-
-def written(export: Export) -> Written:
+def write(export: Export) -> Written:
     pages = whole_images(export.pages)
     root, labels = image_root(pages), labels_of(pages)
     remarks = [*remarks_on_root(posixpath.dirname(root)), f"The labelling interface:\n{label_config(labels).strip()}"]
