@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 import msgspec
 import platformdirs
-from pathvalidate import sanitize_filename
 
 from komatrain.errors import UserError, require_version
 
@@ -124,44 +123,3 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     writer.writeheader()
     writer.writerows(records)
     write_file(path, buffer.getvalue())
-
-
-class OutputFolder:
-    """A folder of many generated files. Overwriting removes only what an earlier run listed as its own."""
-
-    MANIFEST = ".komatrain-files"
-
-    def __init__(self, root: Path, overwrite: bool) -> None:
-        refuse_existing(root, overwrite)
-        self.root = root
-        self._names: dict[str, str] = {}
-        self._started = False
-
-    def _start(self) -> None:
-        self.root.mkdir(parents=True, exist_ok=True)
-        manifest = self.root / self.MANIFEST
-        if manifest.exists():
-            for name in read_text(manifest).splitlines():
-                old = self.root / name
-                if old.resolve().is_relative_to(self.root.resolve()):
-                    old.unlink(missing_ok=True)
-            manifest.unlink()
-        self._started = True
-
-    def file(self, name: str) -> Path:
-        if not self._started:
-            self._start()
-        with (self.root / self.MANIFEST).open("a", encoding="utf-8") as manifest:
-            manifest.write(name + "\n")
-        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-        return self.root / name
-
-    def name_for(self, book: str) -> str:
-        """A file name for a book that is legal everywhere, and that no other book here has."""
-        if book not in self._names:
-            name = str(sanitize_filename(book, "_", max_len=120)).lstrip(".") or "book"
-            taken = {other.casefold() for other in self._names.values()}
-            while name.casefold() in taken:
-                name += "_"
-            self._names[book] = name
-        return self._names[book]

@@ -4,7 +4,7 @@ from PIL import Image
 from komatrain.labels import PANEL, TEXT
 from komatrain.pages import read_pages
 from komatrain.workflows.demo import demo
-from tests.support import cli, put, python
+from tests.support import ROOT, cli, put, python
 
 WITHOUT_TORCH = """
 import sys
@@ -43,7 +43,7 @@ def test_commands_on_pages_files_never_import_torch(corpus, tmp_path):
         ("train text out=r", "data=CORPUS"),
         ("train text data=. out=r train.epoch=1", "Did you mean train.epochs"),
         ("predict [red].json --model nothing --out p.jsonl", "isn't a model"),
-        ("evaluate text --data . --pad contact", "needs a cap"),
+        ("evaluate text --data CORPUS --pad contact", "needs a cap"),
         ("convert [red].json --to voc --out x", "only read"),
         ("export . --to onnx", "isn't a run folder"),
         ("export . --to tflite --precision fp16", "--precision for tflite"),
@@ -51,7 +51,8 @@ def test_commands_on_pages_files_never_import_torch(corpus, tmp_path):
 )
 def test_a_mistake_gets_one_message_and_status_2(command, words, tmp_path):
     put(tmp_path / "[red].json", "{oops")
-    result = cli(*command.split(), cwd=tmp_path)
+    stored = ROOT / "tests" / "fixtures" / "v1" / "corpus"
+    result = cli(*(stored if word == "CORPUS" else word for word in command.split()), cwd=tmp_path)
     assert (result.returncode, result.stdout) == (2, "")
     assert words in result.stderr and len(result.stderr.splitlines()) == 1
     assert [path.name for path in tmp_path.iterdir()] == ["[red].json"]

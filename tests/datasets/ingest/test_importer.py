@@ -124,7 +124,10 @@ def test_labels_of_half_a_spread_join_those_of_the_whole(tmp_path):
 def test_a_page_whose_suggestions_all_vanished_is_unknown(tmp_path, empty, annotated):
     value = {"x": 10, "y": 10, "width": 20, "height": 20, "rectanglelabels": ["text"]}
     box = {"id": "r", "type": "rectanglelabels", "original_width": 200, "original_height": 300, "value": value}
-    annotations = [{"result": [box | {"score": 0.7, "origin": "prediction-changed"}]}, {"result": [], "prediction": {"result": [box]}}]
+    annotations = [
+        {"result": [box | {"score": 0.7, "origin": "prediction-changed"}]},
+        {"result": [], "prediction": {"result": [box]}},
+    ]
     pictures(tmp_path / "b", ["0.png", "1.png"])
     tasks = [{"id": n, "data": {"image": f"{n}.png"}, "annotations": [own]} for n, own in enumerate(annotations)]
     corpus = prepare(put(tmp_path / "b" / "export.json", tasks), tmp_path / "c", empty=empty)
