@@ -1,29 +1,11 @@
 """The exceptions that end a command with one message and no traceback."""
 
 import difflib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 
 class UserError(Exception):
     """A mistake in the input. The message names the file or key, and the mend."""
-
-
-OnUnreadable = Callable[[UserError], None]
-"""Hears of each image or book that can't be read, so that the rest can be done."""
-
-
-def once_each(unreadable: OnUnreadable | None) -> OnUnreadable:
-    """A callback that passes each message on only once, or raises it if there is nobody to hear."""
-    heard: set[str] = set()
-
-    def report(error: UserError) -> None:
-        if unreadable is None:
-            raise error
-        if str(error) not in heard:
-            heard.add(str(error))
-            unreadable(error)
-
-    return report
 
 
 class Stopped(BaseException):

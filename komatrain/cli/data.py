@@ -8,7 +8,7 @@ from typer import Argument, Option
 from komatrain.cli import printing
 from komatrain.cli.options import AsJson, ClassMap, Direction, Overwrite, Seed
 from komatrain.cli.predict import NameEncoding
-from komatrain.console import say
+from komatrain.datasets.io.unreadable import Skipped, require_all_read
 from komatrain.errors import UserError, counted
 
 
@@ -54,12 +54,7 @@ def prepare(
     from komatrain.datasets.ingest.class_names import parse_map
     from komatrain.workflows.prepare import prepare, summary
 
-    left_out: list[UserError] = []
-
-    def unreadable(error: UserError) -> None:
-        say(f"Left out: {error}")
-        left_out.append(error)
-
+    skipped = Skipped()
     corpus = prepare(
         sources,
         out,
@@ -70,7 +65,7 @@ def prepare(
         mix_text_boxes=mix_text_boxes,
         seed=seed,
         overwrite=overwrite,
-        unreadable=unreadable,
+        unreadable=skipped,
         format=format,
         labels=label,
         name_encoding=name_encoding,
@@ -86,8 +81,7 @@ def prepare(
         spreads=spreads,
     )
     printing.lines(summary(corpus))
-    if left_out:
-        raise UserError(f"{len(left_out)} of the inputs, named above, couldn't be read. All the rest is prepared.")
+    require_all_read(skipped.errors)
 
 
 def relink(

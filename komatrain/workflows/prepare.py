@@ -15,7 +15,8 @@ from komatrain.datasets.ingest.importer import Imported, import_sources
 from komatrain.datasets.ingest.page_builder import CLASS_IGNORED, EMPTY, NOT_A_BOX, SUGGESTIONS_REMOVED
 from komatrain.datasets.ingest.sources import SourceOptions, all_sources, checked_options
 from komatrain.datasets.io.images import address_of
-from komatrain.errors import OnUnreadable, UserError, counted, first_few, once_each
+from komatrain.datasets.io.unreadable import OnUnreadable, stop
+from komatrain.errors import UserError, counted, first_few
 from komatrain.files import PathLike, as_list
 from komatrain.labels import LabelSpec, in_usual_order
 from komatrain.outputs import Outputs
@@ -33,13 +34,13 @@ def prepare(
     mix_text_boxes: bool = False,
     seed: int = 0,
     overwrite: bool = False,
-    unreadable: OnUnreadable | None = None,
+    unreadable: OnUnreadable = stop,
     **options: object,
 ) -> Corpus:
     """Read the sources into a corpus at `out`. The images stay where they are, untouched.
 
     `unreadable` is called with the error of each image or archive that can't be read, and the rest is prepared.
-    Without it, the first one is raised. `options` are those of `datasets.ingest.sources.SourceOptions`, such as
+    By default the first one is raised. `options` are those of `datasets.ingest.sources.SourceOptions`, such as
     `direction="rtl"`, `labels=["face"]` or `map={"frame": "panel"}`.
     """
     given = {
@@ -49,7 +50,7 @@ def prepare(
     listed = all_sources(paths, checked_options(given, "prepare"))
     outputs = Outputs([*paths, *(path for one in listed for path in (one.path, one.images))], overwrite)
     output = CorpusOutput(outputs, Path(out))
-    report = once_each(unreadable)
+    report = _once_each(unreadable)
 
     imported = import_sources(listed, report)
     outputs.protect(
@@ -73,6 +74,18 @@ def prepare(
     with output.folder:
         output.stage(corpus)
     return corpus
+
+
+def _once_each(unreadable: OnUnreadable) -> OnUnreadable:
+    """A damaged archive fails for each of its pages, and an image for each source that labels it."""
+    heard: set[str] = set()
+
+    def report(error: UserError) -> None:
+        if str(error) not in heard:
+            heard.add(str(error))
+            unreadable(error)
+
+    return report
 
 
 def _stored_specs(sources: Sequence[SourceOptions]) -> list[LabelSpec]:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from komatrain.console import track
 from komatrain.datasets.io.images import Address, address_of, as_grey, is_blank, load_image, resized, window_of
-from komatrain.errors import OnUnreadable, UserError, once_each
+from komatrain.datasets.io.unreadable import OnUnreadable, stop
+from komatrain.errors import UserError
 from komatrain.geometry import Array
 from komatrain.pages import Content, Page, Window
 from komatrain.parallel import threaded_map
@@ -40,10 +41,10 @@ def page_digest(of_image: str, bounds: Window) -> str:
     return xxhash.xxh3_64_hexdigest(f"{of_image} {bounds}".encode())
 
 
-def with_content(pages: Sequence[Page], unreadable: OnUnreadable | None = None) -> list[Page]:
+def with_content(pages: Sequence[Page], unreadable: OnUnreadable = stop) -> list[Page]:
     """This decodes every image, so a damaged one is named here and not in the middle of training.
 
-    Its pages are left out, if there is an `unreadable` to hear of it.
+    `unreadable` hears of it, and its pages are left out.
     """
     by_image: dict[Address, list[int]] = {}
     for index, page in enumerate(pages):
@@ -66,12 +67,11 @@ def with_content(pages: Sequence[Page], unreadable: OnUnreadable | None = None) 
         except OSError as error:
             return UserError(f"{address} can't be read: {error.strerror}.")
 
-    report = once_each(unreadable)
     result: list[Page | None] = list(pages)
     looks = track(threaded_map(look, by_image), "checking images", len(by_image))
     for indices, contents in zip(by_image.values(), looks, strict=True):
         if isinstance(contents, UserError):
-            report(contents)
+            unreadable(contents)
             for index in indices:
                 result[index] = None
         else:

@@ -21,7 +21,8 @@ from komatrain.datasets.ingest.source_classes import always_scored, class_labels
 from komatrain.datasets.ingest.sources import SourceOptions, first_group, settled_licence
 from komatrain.datasets.io.folders import Listing, book_name, folder_of, relative, telling_folders
 from komatrain.datasets.io.images import Address, Header, read_header
-from komatrain.errors import OnUnreadable, UserError, nearest
+from komatrain.datasets.io.unreadable import OnUnreadable
+from komatrain.errors import UserError, nearest
 from komatrain.labels import Label
 
 
