@@ -1,11 +1,13 @@
 """The model card: what the model scores, what went into it, and whom to credit."""
 
+import os
 import re
 
 from komatrain import __version__
 from komatrain.files import write_file
 from komatrain.runs.folder import Record, RunFolder
-from komatrain.runs.lineage import Stage, Terms
+from komatrain.runs.lineage import Lineage, Stage, Terms
+from komatrain.runs.shipping import QUESTION, provenance, shipping_answer
 
 _TITLES = {"text": "Text detector", "panel": "Panel detector", "order": "Reading-order ranker"}
 
@@ -46,6 +48,15 @@ def _exports(record: Record) -> list[str]:
     return [*head, *rows, ""] if rows else []
 
 
+def _licence(lineage: Lineage, terms: Terms) -> list[str]:
+    answer = shipping_answer(lineage, terms)
+    lines = ["## Licence", "", f"**{QUESTION} {answer.verdict}.**", ""]
+    lines += [f"- {_literal(reason)}" for reason in answer.reasons]
+    lines += ["", terms.notice, "", "This follows from the licences as they are recorded. It isn't legal advice.", ""]
+    lines += [f"- {_literal(line)}" for line in provenance(lineage)]
+    return lines
+
+
 def write_card(run: RunFolder, terms: Terms) -> None:
     record = run.record
     *ancestors, own = record.lineage.stages
@@ -61,15 +72,12 @@ def write_card(run: RunFolder, terms: Terms) -> None:
     ]
     lines += [*_exports(record), "## Data", "", *_stage(own), "The labels and splits are copied in `corpus/`.", ""]
     if record.task != "order":
-        lines += ["## Starting weights", "", f"`model.weights`: {_literal(run.settings['model.weights'])}", ""]
+        weights = run.settings["model.weights"]
+        if os.path.isabs(weights):  # a card is published, and a path is private
+            weights = os.path.basename(weights)
+        lines += ["## Starting weights", "", f"`model.weights`: {_literal(weights)}", ""]
         for stage in reversed(ancestors):
             lines += [f"### {_literal(stage.name)}", "", *_stage(stage)]
         lines += [] if ancestors else ["No pretraining.", ""]
-    allowed = all(source.licence.commercial for stage in record.lineage.stages for source in stage.sources)
-    lines += [
-        "## Licence",
-        "",
-        f"{'All' if allowed else 'Not all'} of the data above is known to allow commercial use.",
-    ]
-    lines.append(terms.notice)
+    lines += _licence(record.lineage, terms)
     write_file(run.card, "\n".join(lines) + "\n")

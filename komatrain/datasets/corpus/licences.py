@@ -3,6 +3,7 @@
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from komatrain.errors import UserError
 
@@ -17,6 +18,8 @@ class Licence(Struct, frozen=True):
     id: str = "unknown"
     commercial: bool | None = None
     """None where it isn't known."""
+    declared: bool | None = None
+    """True if it rests on the user's word, False if the source's files state it, None if that isn't recorded."""
 
     def __str__(self) -> str:
         use = {True: "commercial use allowed", False: "non-commercial", None: "commercial use not established"}
@@ -49,6 +52,11 @@ def declared(text: str) -> Licence:
 
 def stated(text: str | None) -> Licence:
     """A licence as a file names it. Wording that isn't recognised is kept, with commercial use unknown."""
+    licence = _recognised(text)
+    return licence if licence == Licence() else replace(licence, declared=False)
+
+
+def _recognised(text: str | None) -> Licence:
     name = " ".join((text or "").strip("# \n").split())
     words = re.sub(r"[^a-z0-9.]+", " ", name.lower()).replace("non commercial", "noncommercial")
     if not name or words in ("unknown", "undefined", "none"):

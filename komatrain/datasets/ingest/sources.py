@@ -95,16 +95,18 @@ def _expanded(path: Path, common: SourceOptions) -> list[SourceOptions]:
 
 def settled_licence(stated: Licence, options: SourceOptions) -> Licence:
     """A declaration wins, but it takes terms of the user's own to lift what a file says is non-commercial."""
-    if not options.licence:
-        unstated = options.licence_if_unstated and stated.commercial is None
-        return declared(options.licence_if_unstated or "") if unstated else stated
-    given = declared(options.licence)
+    text = options.licence or (options.licence_if_unstated if stated.commercial is None else None)
+    if not text:
+        return stated
+    given = msgspec.structs.replace(declared(text), declared=True)
+    if stated.declared is False and (stated.id, stated.commercial) == (given.id, given.commercial):
+        return stated
     if stated.commercial is False and given.commercial and not given.id.startswith("LicenseRef-"):
         raise UserError(
             f"{options.path} states its licence as {stated}, not {given.id}. "
             "If you hold other terms for it, declare them as LicenseRef-NAME:commercial."
         )
-    if stated.commercial is not None and stated != given:
+    if stated.commercial is not None and str(stated) != str(given):
         say(f"{options.path} states its licence as {stated}. It is recorded as you declare it: {given}.")
     return given
 
