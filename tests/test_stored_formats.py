@@ -11,10 +11,11 @@ from komatrain.errors import UserError
 from komatrain.models.family import Weights
 from komatrain.models.loading import load_detector
 from komatrain.models.weights import as_stored, read_weights, write_weights
+from komatrain.outputs import RECORD, recorded_in
 from komatrain.runs.folder import RunFolder
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.train import train
-from tests.support import ROOT, put
+from tests.support import ROOT, TINY, put
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def v1(tmp_path, monkeypatch):
 def test_the_corpus_opens_with_its_fingerprint(v1):
     corpus = Corpus.load("corpus")
     assert corpus.fingerprint == json.loads((v1 / "corpus" / "corpus.json").read_text())["fingerprint"]
-    assert [len(corpus.split(side)) for side in ("train", "val")] == [2, 2] and corpus.sources[0].licence.commercial
+    assert [len(corpus.split(split)) for split in ("train", "val")] == [2, 2] and corpus.sources[0].licence.commercial
 
 
 def test_the_runs_open_score_and_resume(v1):
@@ -38,6 +39,21 @@ def test_the_runs_open_score_and_resume(v1):
     assert (order.order.wrong, order.order.pairwise) == (1, 45 / 46)
     assert train(run.config_file).record.id == run.record.id
     assert train("unfinished/config.yaml").results()[-1]["epoch"] == 2
+
+
+def test_a_run_resumes_from_any_working_directory(v1, monkeypatch):
+    monkeypatch.chdir(v1.parent)
+    run = train(v1 / "unfinished" / "config.yaml")
+    assert run.path == v1 / "unfinished" and run.record.id == "0c157ae2fa04" and run.finished
+
+
+@pytest.mark.parametrize("name", ["panel", "unfinished", "order"])
+def test_a_run_can_be_overwritten_and_keeps_the_users_files(v1, name):
+    notes = put(v1 / name / "corpus" / "notes.txt", "mine")
+    run = train("text", ["data=corpus", f"out={name}", *TINY, "model.weights=lite", "train.epochs=1"], overwrite=True)
+    files = {path.relative_to(run.path).as_posix() for path in run.path.rglob("*") if path.is_file()}
+    assert files == {*recorded_in(run.path), RECORD, "corpus/notes.txt"} and notes.read_text() == "mine"
+    assert not files & {"best.pt", "order.onnx", "report.html"} and run.model_file.name == "best.safetensors"
 
 
 @pytest.mark.parametrize("file", ["corpus/corpus.json", "panel/run.json", "panel/best.pt"])

@@ -1,8 +1,10 @@
 """From a recipe and `KEY=VALUE` overrides to a checked config."""
 
 import dataclasses
+import functools
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_origin
@@ -14,7 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from komatrain.configs.schema import DetectorConfig, RankerConfig
 from komatrain.configs.yaml_text import parse_yaml
 from komatrain.errors import UserError, nearest, require_choice
-from komatrain.files import PathLike, read_text
+from komatrain.files import PathLike, read_text, relocated
 from komatrain.labels import BUILT_IN, require_label_name
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -67,17 +69,53 @@ def layered(base: Settings, over: Settings) -> Settings:
     return kept | over
 
 
-def recipe_settings(recipe: PathLike, seen: tuple[Path, ...] = ()) -> Settings:
-    """A recipe's settings, over those of the recipe that it names as its `base`."""
+def _is_a_runs_own(path: Path) -> bool:
+    return path.name == "config.yaml" and path.with_name("run.json").is_file()
+
+
+def _seen_from(run: Path, path: str, was_at: str) -> str:
+    """Where a path in a run's config is, now that the run is at `run`."""
+    if os.path.isabs(path):
+        return str(relocated(path, was_at, run))
+    # Format version 1 stored a path as it was typed, most likely in one of the folders above the run.
+    return next((str((folder / path).resolve()) for folder in run.parents if (folder / path).exists()), path)
+
+
+def _as_moved(own: Settings, run: Path) -> Settings:
+    """A run's config is about the folder that holds it, and follows the inputs that moved with that."""
+    paths = {name: str(own[name]) for name in ("data", "model.weights") if own.get(name)}
+    if re.fullmatch(r"[\w-]+", paths.get("model.weights", "")):  # a name, such as text
+        del paths["model.weights"]
+    followed = {name: _seen_from(run, path, str(own.get("out") or run)) for name, path in paths.items()}
+    return own | followed | {"out": str(run)}
+
+
+def _layers(recipe: PathLike, seen: tuple[Path, ...] = ()) -> dict[Path, Settings]:
+    """Each file's own settings, from the last `base` up to the recipe."""
     folder = seen[-1].parent if seen else Path()
     path = RECIPES / f"{recipe}.yaml" if str(recipe) in recipe_names() else folder / recipe
     if not path.is_file():
         raise UserError(f"There is no recipe or YAML file {str(recipe)!r}. {nearest(str(recipe), recipe_names())}")
-    if path.resolve() in seen:
+    resolved = path.resolve()
+    if resolved in seen:
         raise UserError(f"{path} is its own `base`.")
     own = flattened(parse_yaml(read_text(path), path))
+    if _is_a_runs_own(resolved):
+        own = _as_moved(own, resolved.parent)
+        if seen:  # what builds on a run is another run
+            del own["out"]
     base = own.pop("base", None)
-    return layered(recipe_settings(str(base), (*seen, path.resolve())), own) if base else own
+    below = _layers(str(base), (*seen, resolved)) if base else {}
+    return below | {resolved: own}
+
+
+def recipe_settings(recipe: PathLike) -> Settings:
+    """A recipe's settings, over those of the recipe that it names as its `base`."""
+    return functools.reduce(layered, _layers(recipe).values())
+
+
+def recipe_files(recipe: PathLike) -> list[Path]:
+    return list(_layers(recipe))
 
 
 def _as_list(name: str, value: Any) -> list[Any]:

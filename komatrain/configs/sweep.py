@@ -1,13 +1,23 @@
 """A sweep's own settings and its search space, told apart from those of the recipe that it varies."""
 
 import itertools
+import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from komatrain.configs.loading import Settings, build, config_from, flattened, layered, parse_overrides, recipe_settings
+from komatrain.configs.loading import (
+    Settings,
+    build,
+    config_from,
+    flattened,
+    layered,
+    parse_overrides,
+    recipe_files,
+    recipe_settings,
+)
 from komatrain.configs.schema import DetectorConfig, key
 from komatrain.configs.yaml_text import parse_yaml
 from komatrain.errors import UserError
@@ -46,6 +56,7 @@ class Range:
 
 Space = dict[str, list[Any] | Range]
 DEFAULT_SPACE: Space = {"train.lr": Range(0.0005, 0.006, True), "augment.scale": Range(0.05, 0.5)}
+DEFAULT_TRIALS = 20
 _OWN = ("trials", "sampler", "prune", "launcher", "parallel", "slurm")
 
 
@@ -55,6 +66,10 @@ class Sweep:
     space: Space
     recipe: Settings
     overrides: Settings
+    files: Sequence[Path] = ()
+    """The recipes and the space files that it was read from."""
+    moved_weights: Mapping[str, str] = field(default_factory=dict)
+    """Where the weights are now that the space named when the sweep began."""
 
     @property
     def is_grid(self) -> bool:
@@ -62,6 +77,13 @@ class Sweep:
         if self.options.sampler == "grid" and not lists:
             raise UserError("sampler=grid needs a list of values for every key of the space.")
         return self.options.sampler == "grid" or (self.options.sampler == "auto" and lists)
+
+    @property
+    def trial_count(self) -> int:
+        if not self.is_grid:
+            return self.options.trials or DEFAULT_TRIALS
+        points = sum(1 for _ in self.corners())
+        return min(self.options.trials or points, points)
 
     def corners(self) -> Iterator[Settings]:
         """Every combination of the listed values, and of the ranges' ends."""
@@ -72,6 +94,8 @@ class Sweep:
 
     def config(self, point: Settings, out: Path | None = None) -> DetectorConfig:
         varied = dict(point)
+        if varied.get("model.weights") in self.moved_weights:
+            varied["model.weights"] = self.moved_weights[varied["model.weights"]]
         recipe = self.recipe
         if "recipe" in varied:
             shared = {name: recipe[name] for name in ("data", "out") if name in recipe}
@@ -82,6 +106,11 @@ class Sweep:
         return config
 
 
+def _choice(value: Any) -> Any:
+    """Optuna stores only plain values, and a key that takes a list, such as `labels`, reads one from text."""
+    return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value
+
+
 def _space(settings: Settings) -> Space:
     space: Space = {}
     ranges: dict[str, dict[str, Any]] = {}
@@ -89,8 +118,8 @@ def _space(settings: Settings) -> Space:
         key_name, _, part = name.rpartition(".")
         if part in ("low", "high", "log"):
             ranges.setdefault(key_name, {})[part] = value
-        elif isinstance(value, list) and value and not any(isinstance(one, list | dict) for one in value):
-            space[name] = list(dict.fromkeys(value))
+        elif isinstance(value, list) and value:
+            space[name] = list(dict.fromkeys(map(_choice, value)))
         else:
             raise UserError(f"space.{name} must be a list such as [1, 2], or a range such as {{low: 1, high: 2}}.")
     for name, parts in ranges.items():
@@ -107,18 +136,26 @@ def _space(settings: Settings) -> Space:
 
 
 def load_sweep(recipe: PathLike, overrides: Sequence[str]) -> Sweep:
-    layers = recipe_settings(recipe), parse_overrides(overrides)
+    from_recipe = recipe_settings(recipe)
+    typed = parse_overrides(overrides)
+    files = recipe_files(recipe)
     own: Settings = {}
     space: Settings = {}
-    for layer in layers:
+    for layer in (from_recipe, typed):
         for name in list(layer):
             if name == "space":
-                tree = parse_yaml(read_text(path := Path(str(layer.pop(name)))), path)
+                path = Path(str(layer.pop(name))).expanduser()
+                files.append(path)
+                tree = parse_yaml(read_text(path), path)
                 space |= flattened(tree.get("space", tree))
             elif name.startswith("space."):
                 value = layer.pop(name)
-                typed = parse_yaml(f"value: {value}", name)["value"] if layer is layers[1] else value
-                space |= flattened({name.removeprefix("space."): typed})
+                if layer is typed:
+                    value = parse_yaml(f"value: {value}", name)["value"]
+                space |= flattened({name.removeprefix("space."): value})
             elif name.partition(".")[0] in _OWN:
                 own[name] = layer.pop(name)
-    return Sweep(build(SweepConfig, own), _space(space) or DEFAULT_SPACE, *layers)
+    searched = _space(space) or DEFAULT_SPACE
+    if isinstance(recipes := searched.get("recipe"), list):
+        files += [file for one in recipes for file in recipe_files(str(one))]
+    return Sweep(build(SweepConfig, own), searched, from_recipe, typed, files)

@@ -1,5 +1,6 @@
 """From what a user calls a model to its file."""
 
+import os
 from pathlib import Path
 
 from komatrain.errors import UserError
@@ -20,6 +21,17 @@ def model_file(model: PathLike) -> Path | None:
     if str(model) in SHIPPED:
         return SHIPPED_FOLDER / SHIPPED[str(model)]
     return path if path.is_file() and path.suffix.lower() in MODEL_SUFFIXES else None
+
+
+def starting_file(weights: str) -> Path | None:
+    """The file that `model.weights` stands for, if any.
+
+    Recipes use names, so a name means the same in every folder: a run called `text` is `./text` here.
+    """
+    if weights in SHIPPED:
+        return SHIPPED_FOLDER / SHIPPED[weights]
+    is_a_name = any(weights in family.own_names for family in FAMILIES.values())
+    return None if is_a_name and os.path.isdir(weights) else model_file(weights)
 
 
 def files_of(model: PathLike) -> list[Path]:

@@ -1,29 +1,38 @@
-"""The run folder: its files, its record, and the lock that keeps it to one writer."""
+"""The run folder: its files and its record."""
 
 import csv
+import dataclasses
+import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from komatrain.configs.loading import Settings, flattened, settings_of, to_yaml
+from komatrain.configs.loading import Settings, load_config, recipe_settings, to_yaml
 from komatrain.configs.schema import RunConfig
-from komatrain.configs.yaml_text import parse_yaml
 from komatrain.console import say
-from komatrain.datasets.corpus.corpus import Corpus
-from komatrain.errors import UserError, first_few
+from komatrain.datasets.corpus.corpus import MANIFEST, PAGES, Corpus
+from komatrain.errors import UserError
 from komatrain.files import PathLike, read_text, read_versioned, write_file, write_json
 from komatrain.outputs import OutputFolder
+from komatrain.runs.changes import config_changes
+from komatrain.runs.job_folder import JobFolder, Origin
 from komatrain.runs.lineage import Lineage
-from komatrain.runs.lock import held
 
 FORMAT_VERSION = 2
-FREE_TO_CHANGE = ("data", "out", "trainer.", "cache.", "wandb.")
-"""Settings that don't change what is learnt, so a run may resume with others."""
+_DESCRIPTION = ["config.yaml", f"corpus/{PAGES}", f"corpus/{MANIFEST}"]
+_EVERY_RUNS = ["run.json", *_DESCRIPTION, "results.csv", "MODEL_CARD.md"]
+RANKER_FILES = [*_EVERY_RUNS, "order.onnx", "order-examples.json", "report.html"]
+_CHECKPOINTS = ["last.ckpt", "previous.ckpt", "last.damaged", "previous.damaged"]
+_PRUNED = b"Pruned by the sweep.\n"
+
+
+def detector_files(weights_file: str) -> list[str]:
+    return [*_EVERY_RUNS, weights_file, *_CHECKPOINTS]
 
 
 class ExportRecord(Struct, frozen=True):
@@ -50,6 +59,18 @@ class Record(Struct, frozen=True):
     exports: tuple[ExportRecord, ...] = ()
     weights_file: str = "best.pt"
     """A detector's. Format version 1 knew no other."""
+    origin: Origin = Origin()
+    settings: dict[str, Any] | None = None
+    """Those that it began with. config.yaml has them too, but may be edited."""
+    replays: bool | None = None
+    """Whether the starting weights' own corpus was there to be mixed in."""
+    generated_share: float | None = None
+    changed_images: dict[str, str] | None = None
+    """The digests of the pages whose images, when it began, were no longer the ones that were prepared."""
+
+    @property
+    def file_names(self) -> list[str]:
+        return RANKER_FILES if self.task == "order" else detector_files(self.weights_file)
 
 
 def is_whole_archive(path: Path) -> bool:
@@ -61,10 +82,14 @@ def is_whole_archive(path: Path) -> bool:
         return False
 
 
-class RunFolder:
+class RunFolder(JobFolder):
+    kind = "run"
+    own_names = re.compile(
+        "|".join([*map(re.escape, [*RANKER_FILES, *_CHECKPOINTS, "test-page.png", "STOP"]), r"best[.-][^/]+"])
+    )
+
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
-        self.record_file = self.path / "run.json"
+        super().__init__(path)
         self.config_file = self.path / "config.yaml"
         self.results_file = self.path / "results.csv"
         self.card = self.path / "MODEL_CARD.md"
@@ -74,11 +99,6 @@ class RunFolder:
         self.ranker = self.path / "order.onnx"
         self.test_page = self.path / "test-page.png"
         self.stop_request = self.path / "STOP"
-        self.lock_file = self.path / ".lock"
-
-    @property
-    def exists(self) -> bool:
-        return self.record_file.is_file()
 
     @property
     def record(self) -> Record:
@@ -86,36 +106,74 @@ class RunFolder:
             raise UserError(f"{self.path} isn't a run folder: it has no run.json. `komatrain train` makes one.")
         return read_versioned(self.record_file, Record, FORMAT_VERSION)
 
-    @property
-    def best(self) -> Path:
-        return self.path / self.record.weights_file
-
     def write_record(self, record: Record) -> None:
         write_json(self.record_file, record)
 
     @property
+    def origin(self) -> Origin:
+        return self.record.origin
+
+    @property
+    def finished(self) -> bool:
+        return self.exists and self.record.finished
+
+    @property
     def settings(self) -> Settings:
-        return flattened(parse_yaml(read_text(self.config_file), self.config_file))
+        return recipe_settings(self.config_file)
+
+    @property
+    def best(self) -> Path:
+        return self.path / self.record.weights_file
+
+    @property
+    def _model(self) -> Path:
+        return self.ranker if self.record.task == "order" else self.best
+
+    @property
+    def holds_a_model(self) -> bool:
+        return self.exists and self._model.is_file()
 
     @property
     def model_file(self) -> Path:
-        path = self.ranker if self.record.task == "order" else self.best
-        if not path.is_file():
-            raise UserError(f"{self.path} has no {path.name} yet. Run its `komatrain train` command again.")
-        return path
+        if not self._model.is_file():
+            raise UserError(f"{self.path} has no {self._model.name} yet. Run its `komatrain train` command again.")
+        return self._model
 
     @property
     def files(self) -> list[Path]:
-        own = [self.record_file, self.config_file, self.results_file, self.card, self.best, self.last, self.previous]
-        exports = [self.path / export.file for export in self.record.exports]
-        return [*own, self.ranker, *self.corpus.glob("*"), *exports]
+        return [self.path / name for name in self._vouched_for()]
+
+    def _vouched_for(self) -> list[str]:
+        record = self.record
+        names = list(record.file_names)
+        for export in record.exports:
+            names += [export.file, f"{export.file}.json", self.test_page.name]
+        if record.format_version == 1 and (self.path.parent / "sweep.json").is_file():
+            names.append(self.stop_request.name)
+        return names
+
+    def _outputs(self) -> OutputFolder:
+        folder = super()._outputs()
+        if self.stop_request.is_file() and self.stop_request.read_bytes() == _PRUNED:
+            folder.adopt([self.stop_request.name])
+        return folder
+
+    def prune(self) -> None:
+        """Ask the run to end after this epoch. The file says whose it is, as only the run's process may record it."""
+        write_file(self.stop_request, _PRUNED)
+
+    def require_free(self, names: Iterable[str]) -> None:
+        """A STOP file of the user's would end a detector's run after one epoch."""
+        needed = list(names)
+        if self.last.name in needed:
+            needed.append(self.stop_request.name)
+        if self.corpus.is_symlink():
+            needed.append(self.corpus.name)
+        super().require_free(needed)
 
     def claim(self, paths: Iterable[Path]) -> None:
         """Record files that are about to be written here. One that is the user's is refused."""
-        folder = OutputFolder(self.path)
-        for export in self.record.exports:
-            folder.adopt([export.file, f"{export.file}.json", self.test_page.name])
-        folder.claim(path.relative_to(self.path).as_posix() for path in paths)
+        self.claim_names(path.relative_to(self.path).as_posix() for path in paths)
 
     def results(self) -> list[dict[str, Any]]:
         def typed(value: str) -> float | str:
@@ -126,63 +184,29 @@ class RunFolder:
         lines = read_text(self.results_file).splitlines() if self.results_file.is_file() else []
         return [{key: typed(value) for key, value in row.items() if value} for row in csv.DictReader(lines)]
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        if self.path.is_file():
-            raise UserError(f"{self.path} is a file. Give `out` a folder.")
-        is_new = not self.path.exists()
-        try:
-            with held(self.lock_file):
-                for scratch in self.path.glob(".partial-*"):
-                    scratch.unlink()
-                yield
-        finally:
-            if is_new:
-                with suppress(OSError):  # it only goes if a refusal left it empty
-                    self.path.rmdir()
+    def changes(self, config: RunConfig, corpus: Corpus, start_digest: str | None) -> list[str]:
+        """What makes this another run than the one that these would give."""
+        record = self.record
+        changes = config_changes(record.settings or self.settings, config, record.start_digest, start_digest)
+        if record.corpus_fingerprint != corpus.fingerprint:
+            details = []
+            with suppress(UserError):
+                copy = Corpus.load(self.corpus)
+                if copy.fingerprint == record.corpus_fingerprint:  # or it has replayed pages too
+                    details = corpus.changes_since(copy)
+            changes.append(f"the corpus: {'; '.join(details) or 'another'}")
+        return changes
 
-    def require_unused(self) -> None:
-        if strangers := [path.name for path in self.path.iterdir() if not path.name.startswith(".")]:
-            raise UserError(
-                f"{self.path} isn't a run folder, and holds {first_few(strangers)}. "
-                "Choose another `out`, or pass --overwrite."
-            )
-
-    def require_same(self, config: RunConfig, corpus: Corpus, start_digest: str | None) -> None:
-        before = self.settings if self.config_file.exists() else {}
-        if start_digest and start_digest == self.record.start_digest:
-            before.pop("model.weights", None)
-        changes = [
-            f"{name}: {before[name]} -> {value}"
-            for name, value in settings_of(config).items()
-            if name in before and before[name] != value and not name.startswith(FREE_TO_CHANGE)
-        ]
-        if start_digest and self.record.start_digest not in (None, start_digest):
-            changes.append("model.weights holds other weights")
-        if self.record.corpus_fingerprint != corpus.fingerprint:
-            copied = (self.corpus / "corpus.json").is_file()
-            changes.append(
-                f"the corpus: {'; '.join(corpus.changes_since(Corpus.load(self.corpus))) if copied else 'another'}"
-            )
-        if changes:
-            raise UserError(
-                f"{self.path} holds a different run ({', '.join(changes)}). "
-                f"Choose another `out`, or pass --overwrite to replace it. Its own recipe is {self.config_file}."
-            )
-
-    def start(self, config: RunConfig, corpus: Corpus, record: Record) -> None:
-        """Only files that runs write are removed. The record goes first, so a killed start is still a run."""
-        weights = [self.best] if self.exists else []
-        own = (self.results_file, self.card, *weights, self.last, self.previous, self.ranker, self.stop_request)
-        exports = [self.path / export.file for export in self.record.exports] if self.exists else []
-        for path in (*own, *exports, *(Path(f"{export}.json") for export in exports)):
-            path.unlink(missing_ok=True)
-        self.write_record(record)
-        self.describe(config, corpus)
+    def _mend(self) -> str:
+        return f"{super()._mend()} Its own recipe is {self.config_file}."
 
     def describe(self, config: RunConfig, corpus: Corpus) -> None:
-        write_file(self.config_file, to_yaml(config))
+        write_file(self.config_file, to_yaml(dataclasses.replace(config, out=str(self.path.resolve()))))
         corpus.save(self.corpus)
+
+    def _rewrite_from(self, source: "RunFolder") -> list[str]:
+        self.describe(load_config(source.config_file), Corpus.load(source.corpus))
+        return _DESCRIPTION
 
     def checkpoint(self) -> Path | None:
         """The newest checkpoint that is whole."""

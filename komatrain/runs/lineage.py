@@ -51,8 +51,9 @@ class Lineage(Struct, frozen=True):
     ) -> "Lineage":
         """The validation pages' sources count too, since they choose the checkpoint."""
         sources = corpus.sources_of([*trained, *validated])
-        generated = generated and all(source.format != GENERATED.format for source in sources)
-        stage = Stage(name, (*sources, *[GENERATED] * generated), (corpus.fingerprint,))
+        if generated and all(source.format != GENERATED.format for source in sources):
+            sources.append(GENERATED)
+        stage = Stage(name, tuple(sources), (corpus.fingerprint,))
         return Lineage((*self.stages, stage), tuple(sorted({*self.pages, *map(identity, trained)})))
 
     def require_commercial(self) -> None:

@@ -38,6 +38,14 @@ def stopping_on_signals() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def slurm_job() -> str | None:
+    return os.environ.get("SLURM_JOB_ID") or None
+
+
+def was_requeued() -> bool:
+    return os.environ.get("SLURM_RESTART_COUNT", "0") not in ("", "0")
+
+
 def should_requeue(signal_number: int, job_description: str, advanced: bool) -> bool:
     """`job_description` is what `scontrol show job` prints. `scancel` sends SIGTERM too, and must be obeyed."""
     if re.search(r"JobState=PREEMPTED|PreemptTime=\d", job_description):
@@ -47,7 +55,7 @@ def should_requeue(signal_number: int, job_description: str, advanced: bool) -> 
 
 
 def requeue_if_due(signal_number: int, advanced: bool) -> bool:
-    if not (job := os.environ.get("SLURM_JOB_ID")) or signal_number == signal.SIGINT:
+    if not (job := slurm_job()) or signal_number == signal.SIGINT:
         return False
     shown = subprocess.run(["scontrol", "show", "job", job], capture_output=True, text=True, check=False)
     if should_requeue(signal_number, shown.stdout, advanced):

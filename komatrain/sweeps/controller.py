@@ -1,8 +1,6 @@
 """A sweep's loop: ask Optuna for a trial, start it, watch it, and restart or end it."""
 
-import dataclasses
 import json
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -19,21 +17,23 @@ from komatrain.configs.sweep import Range, Sweep
 from komatrain.console import say
 from komatrain.errors import UserError
 from komatrain.files import read_text, write_file, write_json
+from komatrain.sweeps.folder import SweepFolder
 from komatrain.sweeps.launchers import LAUNCHERS, Job
 from komatrain.sweeps.trial import TrialFiles
+from komatrain.trainers.inputs import with_absolute_paths
 
 ALIKE_FAILURES = 3
 FRUITLESS_STARTS = 3
 
 
-def _open_study(folder: Path, plan: Sweep, seed: int) -> optuna.Study:
+def _open_study(journal: Path, plan: Sweep, seed: int) -> optuna.Study:
     """Only the holder of the sweep's lock writes the journal, so what a dead one left half-done can be cleared."""
-    journal = folder / "journal.log"
     Path(f"{journal}.lock").unlink(missing_ok=True)
     whole = []
     for line in journal.read_bytes().splitlines() if journal.exists() else []:
         with suppress(ValueError):
-            whole += [line + b"\n"] * isinstance(json.loads(line), dict)
+            if isinstance(json.loads(line), dict):
+                whole.append(line + b"\n")
     write_file(journal, b"".join(whole))
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     # A restart with the first seed would repeat the first trials.
@@ -70,13 +70,16 @@ def _point(trial: optuna.Trial, plan: Sweep) -> Settings:
 
 
 class Controller:
-    def __init__(self, folder: Path, plan: Sweep, first: DetectorConfig) -> None:
-        self.folder, self.plan, self.study = folder, plan, _open_study(folder, plan, first.seed)
+    def __init__(self, folder: SweepFolder, plan: Sweep, first: DetectorConfig) -> None:
+        self.folder = folder.path
+        self.group = folder.home.path.name
+        self.plan = plan
+        self.study = _open_study(folder.journal, plan, first.seed)
         self.launcher = LAUNCHERS[plan.options.launcher](plan.options, first)
-        grid = list(plan.corners()) if plan.is_grid else []
-        self.wanted = min(plan.options.trials or len(grid), len(grid)) if grid else plan.options.trials or 20
-        for point in grid[len(self.study.trials) : self.wanted]:
-            self.study.enqueue_trial(point)
+        self.wanted = plan.trial_count
+        if plan.is_grid:
+            for point in list(plan.corners())[len(self.study.trials) : self.wanted]:
+                self.study.enqueue_trial(point)
         unfinished = self.study.get_trials(states=(TrialState.RUNNING,))
         self.running = {one.number: optuna.Trial(self.study, one._trial_id) for one in unfinished}
         self.reported = {one.number: set(one.intermediate_values) for one in unfinished}
@@ -102,18 +105,19 @@ class Controller:
                 return
 
     def _look_after(self, number: int) -> None:
-        files, job = TrialFiles(self.folder, number), self.job(number)
+        files = TrialFiles(self.folder, number)
+        job = self.job(number)
         alive = job and self.launcher.is_alive(job)  # asked first, so that what a dead job wrote is all there
         ready = {int(row["epoch"]): row["val/ready"] for row in files.run.results()}
         for epoch in sorted(ready.keys() - self.reported.setdefault(number, set())):
             self.running[number].report(ready[epoch], epoch)
             self.reported[number].add(epoch)
             if alive and self.running[number].should_prune():
-                files.run.stop_request.touch()
+                files.run.prune()
         if alive:
             return
         fruitless = job.fruitless_starts + 1 if job and len(ready) == job.epochs_at_start else 0
-        if files.run.exists and files.run.record.finished:
+        if files.run.finished:
             pruned = files.run.stop_request.exists()
             self._end(files, TrialState.PRUNED if pruned else TrialState.COMPLETE, max(ready.values()))
         elif files.file(".error").exists():
@@ -130,19 +134,13 @@ class Controller:
     def _start(self, files: TrialFiles, fruitless: int, epochs: int) -> None:
         point = _point(self.running[files.number], self.plan)
         try:
-            config = self.plan.config(point, files.run.path)
+            config = with_absolute_paths(self.plan.config(point, files.run.path))
         except UserError as error:
             self._end(files, TrialState.FAIL, error=str(error))
             return
-        weights = (
-            os.path.abspath(config.model.weights) if os.path.exists(config.model.weights) else config.model.weights
-        )
-        config = dataclasses.replace(
-            config,
-            data=str(Path(config.data).resolve()),
-            model=dataclasses.replace(config.model, weights=weights),
-            wandb=dataclasses.replace(config.wandb, group=config.wandb.group or self.folder.name),
-        )
+        config.wandb.group = config.wandb.group or self.group
+        if not files.run.exists:
+            files.run.claim([files.run.record_file])  # or a user's file in its folder would keep the trial out
         write_file(files.file(".yaml"), to_yaml(config))
         busy = {job.slot for number in self.running if number != files.number and (job := self.job(number))}
         job = self.launcher.start(files, config, min(set(range(len(busy) + 1)) - busy))

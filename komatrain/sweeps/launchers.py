@@ -49,7 +49,8 @@ class Local:
         self._children: list[subprocess.Popen[bytes]] = []
 
     def start(self, trial: TrialFiles, config: DetectorConfig, slot: int) -> Job:
-        own, devices = {"KOMATRAIN_CORES": str(max(1, cores() // self.slots))}, config.trainer.devices
+        own = {"KOMATRAIN_CORES": str(max(1, cores() // self.slots))}
+        devices = config.trainer.devices
         if self._gpus:
             own["CUDA_VISIBLE_DEVICES"] = ",".join(
                 self._gpus[(slot * devices + n) % len(self._gpus)] for n in range(devices)
@@ -85,14 +86,16 @@ class Slurm:
             raise UserError(
                 "launcher=slurm needs SLURM's commands, and there is no sbatch here. Run it on a login node."
             )
-        self.slots, self._options = options.parallel or 4, options.slurm
+        self.slots = options.parallel or 4
+        self._options = options.slurm
         self._queued: set[str] = set()
         self._asked_at = -float("inf")
 
     def start(self, trial: TrialFiles, config: DetectorConfig, slot: int) -> Job:
         import submitit
 
-        slurm, executor = self._options, submitit.SlurmExecutor(trial.file("").parent / "slurm")
+        slurm = self._options
+        executor = submitit.SlurmExecutor(trial.file("").parent / "slurm")
         wanted = {
             "partition": slurm.partition,
             "account": slurm.account,
@@ -125,7 +128,8 @@ class Slurm:
             )
             if listed.returncode:
                 return True  # a controller that is down says nothing about its jobs
-            self._queued, self._asked_at = set(listed.stdout.split()), time.monotonic()
+            self._queued = set(listed.stdout.split())
+            self._asked_at = time.monotonic()
         return job.id in self._queued
 
     def leave(self, job: Job) -> None:

@@ -1,6 +1,7 @@
 """What a detector run trains and validates on, worked out and checked before any work starts."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -8,13 +9,14 @@ from msgspec.structs import replace
 
 from komatrain.configs.schema import DetectorConfig
 from komatrain.datasets.corpus.corpus import Corpus, identity
-from komatrain.datasets.io.images import address_of, load_page
 from komatrain.errors import UserError
 from komatrain.labels import BUILT_IN, Label, LabelSpec
 from komatrain.models.family import Start
 from komatrain.models.info import FORMAT_VERSION, DetectorInfo
 from komatrain.pages import Page
-from komatrain.trainers.replay import old_corpus, with_replay
+from komatrain.runs.folder import RunFolder
+from komatrain.trainers.inputs import require_images, starting_run
+from komatrain.trainers.replay import as_first_seen, old_corpus, with_replay
 
 STAND_IN_SHARE = 0.4
 """How much of training is generated pages, when they stand in for an old corpus that is gone."""
@@ -33,18 +35,8 @@ class Plan:
     caveats: tuple[str, ...]
     corpus: Corpus
     """All that the run saw, replayed pages included, for the run folder to keep."""
-
-
-def check_images(pages: Sequence[Page]) -> None:
-    """Preparing decoded every image, so only those whose size has changed since need decoding again."""
-    for page in pages:
-        address = address_of(page)
-        try:
-            unchanged = page.content is not None and page.content.file_size == address.file_size()
-        except OSError:
-            unchanged = False
-        if not unchanged:
-            load_page(page, 1 / 8)
+    replays: bool
+    """The starting weights' own corpus was there to be mixed in."""
 
 
 def _spec(config: DetectorConfig, corpus: Corpus, start: DetectorInfo | None, label: Label) -> LabelSpec:
@@ -55,33 +47,65 @@ def _spec(config: DetectorConfig, corpus: Corpus, start: DetectorInfo | None, la
     return replace(start.spec(label) if start and label in start.labels else corpus.spec(label), **given)
 
 
-def make_plan(config: DetectorConfig, given: Corpus, starting: Start) -> Plan:
-    labels = config.labels
-    start = starting.info
-    main, corpus, generated, caveats = labels[0], given, config.train.generated, []
-    _require_labels(given, main)
-    continues = bool(start and main in start.labels)
-    formats = {source.format for stage in starting.lineage.stages for source in stage.sources}
-    if continues and config.train.replay and "generated" in formats:
-        generated = max(generated, STARTER_SHARE)
-    if continues and config.train.replay and (old := old_corpus(config.model.weights)):
-        corpus = with_replay(given, old)
-        old_val = corpus.split("val")[len(given.split("val")) :]
-        if corpus is not given and not any(page.labelled(main) for page in old_val):
-            caveats.append("No validation page of the old style is left, so forgetting wasn't measured.")
-    elif continues and formats - {"generated"}:
-        generated = max(generated, STAND_IN_SHARE * config.train.replay)
-        caveats.append("The starting weights' own pages aren't in this run, so forgetting wasn't measured.")
-    if not BUILT_IN.keys() & labels:
-        generated = 0  # they are unknown for every one of these labels
-    train, val = ([page for page in corpus.split(side) if main in page.annotated] for side in ("train", "val"))
+def _seen(config: DetectorConfig, given: Corpus, continues: bool, resumed: RunFolder | None) -> tuple[Corpus, bool]:
+    """The corpus with the pages that are replayed, and whether the starting weights' own corpus was found."""
+    if not (continues and config.train.replay):
+        return given, False
+    weights = config.model.weights
+    if resumed is None:
+        old = old_corpus(weights)
+        return (with_replay(given, old), True) if old else (given, False)
+    corpus = as_first_seen(resumed, given, weights)
+    replays = resumed.record.replays
+    if replays is None:  # format version 1
+        replays = corpus is not given or starting_run(weights) is not None
+    return corpus, replays
+
+
+def _generated_share(config: DetectorConfig, starting: Start, continues: bool, replays: bool) -> float:
+    if not BUILT_IN.keys() & config.labels:
+        return 0  # generated pages are unknown for every one of these labels
+    shares = [config.train.generated]
+    if continues and config.train.replay:
+        formats = _formats(starting)
+        if "generated" in formats:
+            shares.append(STARTER_SHARE)
+        if not replays and formats - {"generated"}:
+            shares.append(STAND_IN_SHARE)
+    return max(shares)
+
+
+def _formats(starting: Start) -> set[str]:
+    return {source.format for stage in starting.lineage.stages for source in stage.sources}
+
+
+def _caveats(plan: Plan, given: Corpus, starting: Start) -> Iterator[str]:
+    old_val = plan.corpus.split("val")[len(given.split("val")) :]
+    if plan.corpus is not given and not any(page.labelled(plan.info.labels[0]) for page in old_val):
+        yield "No validation page of the old style is left, so forgetting wasn't measured."
+    if plan.continues and not plan.replays and _formats(starting) - {"generated"}:
+        yield "The starting weights' own pages aren't in this run, so forgetting wasn't measured."
     if given.splits_inside_a_book("val"):
-        caveats.append("Validation pages come from a book that also trained: expect less on other books.")
-    if start and (seen := len(set(start.lineage.pages) & {identity(page) for page in val})):
-        caveats.append(f"The starting weights trained on {seen} of the validation pages, so the figure flatters them.")
-    taught = {label for page in train for label in page.annotated if page.labelled(label)} | set(
-        start.labels if start else ()
-    )
+        yield "Validation pages come from a book that also trained: expect less on other books."
+    if seen := len(set(starting.lineage.pages) & {identity(page) for page in plan.val}):
+        yield f"The starting weights trained on {seen} of the validation pages, so the figure flatters them."
+
+
+def make_plan(config: DetectorConfig, given: Corpus, starting: Start, resumed: RunFolder | None = None) -> Plan:
+    """For a run that is `resumed`, the pages and the generated share are those that it began with."""
+    labels = config.labels
+    main = labels[0]
+    start = starting.info
+    _require_labels(given, main)
+    require_images([page for page in given.split("train", "val") if main in page.annotated], given.folder)
+    continues = bool(start and main in start.labels)
+    corpus, replays = _seen(config, given, continues, resumed)
+    generated = resumed.record.generated_share if resumed else None
+    if generated is None:
+        generated = _generated_share(config, starting, continues, replays)
+    train, val = ([page for page in corpus.split(split) if main in page.annotated] for split in ("train", "val"))
+    taught = {label for page in train for label in page.annotated if page.labelled(label)}
+    taught.update(start.labels if start else ())
     for label in labels:
         if label not in taught and label not in BUILT_IN:
             raise UserError(f"No training page of {given.folder} that is labelled for {main} has a {label} region.")
@@ -97,7 +121,8 @@ def make_plan(config: DetectorConfig, given: Corpus, starting: Start) -> Plan:
         label_specs=tuple(_spec(config, given, start, label) for label in labels),
         family=starting.family.name,
     )
-    return Plan(train, val, generated, info, continues, tuple(caveats), corpus)
+    plan = Plan(train, val, generated, info, continues, (), corpus, replays)
+    return dataclasses.replace(plan, caveats=tuple(_caveats(plan, given, starting)))
 
 
 def _require_labels(corpus: Corpus, label: Label) -> None:
@@ -106,9 +131,9 @@ def _require_labels(corpus: Corpus, label: Label) -> None:
             f"{corpus.folder} has no label {label!r}, only {', '.join(corpus.labels)}. "
             f"Keep that class with `prepare --label {label}`."
         )
-    for side, name, mend in (
+    for split, name, mend in (
         ("train", "training", "Add pages that label it"),
         ("val", "validation", "Choose pages that have some with `prepare --val`"),
     ):
-        if not any(label in page.annotated and page.labelled(label) for page in corpus.split(side)):
+        if not any(label in page.annotated and page.labelled(label) for page in corpus.split(split)):
             raise UserError(f"The {name} split of {corpus.folder} has no {label} region. {mend}.")

@@ -68,7 +68,11 @@ def starts_own_ranks(config: TrainerConfig) -> bool:
 
 @contextmanager
 def _own_ranks(config: DetectorConfig) -> Iterator[None]:
-    """This process becomes rank 0, and starts the others on the resolved config."""
+    """This process becomes rank 0, and starts the others on the resolved config.
+
+    Lightning's launcher can't do this. It runs `sys.argv` again, which from Python is the caller's whole script, and
+    only once `fit` is called, after rank 0 has had to choose between starting and resuming.
+    """
     count = config.trainer.devices
     # Left to itself, torch listens on every address, and takes pickles from whoever connects.
     listener = socket.create_server(("127.0.0.1", 0))
@@ -115,7 +119,8 @@ def _own_ranks(config: DetectorConfig) -> Iterator[None]:
 @contextmanager
 def joined(config: DetectorConfig, device: str) -> Iterator[Ranks]:
     """Join the process group before anything is written, so that rank 0 alone decides whether to start or resume."""
-    devices, nodes = config.trainer.devices, config.trainer.num_nodes
+    devices = config.trainer.devices
+    nodes = config.trainer.num_nodes
     if device == "cuda" and devices > torch.cuda.device_count():
         raise UserError(f"trainer.devices={devices}, but this node has {torch.cuda.device_count()} GPUs.")
     with ExitStack() as stack:

@@ -1,158 +1,161 @@
 """One training run: start it, continue it, or find it finished."""
 
+from __future__ import annotations
+
 import dataclasses
-import importlib.util
 import time
-import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import xxhash
 from msgspec.structs import replace
 
-from komatrain.configs.schema import DetectorConfig, RankerConfig, RunConfig
+from komatrain.configs.schema import DetectorConfig, RankerConfig
 from komatrain.console import say
-from komatrain.datasets.corpus.corpus import Corpus
-from komatrain.errors import Stopped, UserError
+from komatrain.errors import Stopped, UserError, first_few
 from komatrain.files import write_csv
-from komatrain.models.locating import SHIPPED_FOLDER, model_file
-from komatrain.runs.card import write_card
-from komatrain.runs.folder import FORMAT_VERSION, Record, RunFolder
-from komatrain.runs.lineage import RANKER_TERMS, Lineage, Terms
+from komatrain.models.family import Start
+from komatrain.runs.folder import RunFolder
+from komatrain.runs.lineage import RANKER_TERMS
 from komatrain.runs.signals import requeue_if_due, stopping_on_signals
 from komatrain.trainers.extras import NO_EXTRAS, Extras
+from komatrain.trainers.inputs import changed_images, check_licences, start_of
+from komatrain.trainers.plan import Plan, make_plan
+from komatrain.trainers.request import Request
+
+if TYPE_CHECKING:
+    from komatrain.callbacks.state import RunState
 
 
 def train_config(
-    config: DetectorConfig | RankerConfig, *, overwrite: bool = False, extras: Extras = NO_EXTRAS
+    config: DetectorConfig | RankerConfig,
+    *,
+    overwrite: bool = False,
+    extras: Extras = NO_EXTRAS,
+    recipes: Sequence[Path] = (),
 ) -> RunFolder:
+    """`recipes` are the files that the config was read from."""
     started = time.monotonic()
-    corpus = checked_corpus(config)
-    config = dataclasses.replace(config, data=str(corpus.folder.resolve()), out=str(Path(config.out).resolve()))
-    run = RunFolder(config.out)
-    if not overwrite and run.exists and run.record.finished:
-        run.require_same(config, corpus, _start_digest(config))
-        say(f"{run.path} has finished already.")
-        return run
     with stopping_on_signals():
-        if isinstance(config, RankerConfig):
-            if extras != NO_EXTRAS:
-                raise UserError("The ranker isn't trained with Lightning, so it takes no callbacks or loggers.")
-            _train_ranker(config, corpus, run, overwrite)
-        else:
-            _train_detector(config, corpus, run, overwrite, started, extras)
+        if isinstance(config, DetectorConfig):
+            return _train_detector(Request(config, overwrite, recipes), started, extras)
+        if extras != NO_EXTRAS:
+            raise UserError("The ranker isn't trained with Lightning, so it takes no callbacks or loggers.")
+        return _train_ranker(Request(config, overwrite, recipes))
+
+
+def _left_alone(run: RunFolder) -> RunFolder:
+    say(f"{run.path} has finished already.")
     return run
 
 
-def checked_corpus(config: RunConfig) -> Corpus:
-    for name, value, example in (("data", config.data, "CORPUS"), ("out", config.out, "RUN")):
-        if not value:
-            raise UserError(f"{name} isn't set. Add {name}={example} to the command.")
-    data, out = Path(config.data), Path(config.out)
-    if data.resolve() in (out.resolve(), RunFolder(out).corpus.resolve()):
-        raise UserError(f"out={config.out} would write over data={config.data}. Give the run a folder of its own.")
-    if isinstance(config, DetectorConfig) and config.wandb.project and not importlib.util.find_spec("wandb"):
-        raise UserError("wandb.project needs the wandb package: pip install wandb.")
-    return Corpus.load(data)
-
-
-def check_licences(config: RunConfig, lineage: Lineage, terms: Terms) -> None:
-    if config.commercial:
-        say(f"commercial=true checks the licences of the data only. {terms.notice}")
-        lineage.require_commercial()
-
-
-def _start_digest(config: RunConfig) -> str | None:
-    path = model_file(config.model.weights) if isinstance(config, DetectorConfig) else None
-    # The shipped weights may change with a release, but their lineage doesn't, so a run may go on.
-    return xxhash.xxh3_64_hexdigest(path.read_bytes()) if path and path.parent != SHIPPED_FOLDER else None
-
-
-def _record(config: RunConfig, corpus: Corpus, lineage: Lineage) -> Record:
-    return Record(
-        FORMAT_VERSION, config.task, uuid.uuid4().hex[:12], corpus.fingerprint, lineage, _start_digest(config)
-    )
-
-
-def _open(run: RunFolder, config: RunConfig, given: Corpus, seen: Corpus, record: Record, overwrite: bool) -> None:
-    if run.exists and not overwrite:
-        run.require_same(config, given, _start_digest(config))
-        run.describe(config, seen)
-    else:
-        if not overwrite:
-            run.require_unused()
-        run.start(config, seen, record)
-
-
-def _finish(run: RunFolder, summary: Sequence[str], terms: Terms) -> None:
-    record = replace(run.record, summary=tuple(summary))
-    run.write_record(record)
-    write_card(run, terms)
-    run.write_record(replace(record, finished=True))
-
-
-def _train_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, overwrite: bool) -> None:
+def _train_ranker(request: Request[RankerConfig]) -> RunFolder:
+    if request.is_done_already():
+        return _left_alone(request.run)
+    request.guard()
     from komatrain.trainers.ranker_run import fit_ranker, ranker_lineage
 
-    lineage = ranker_lineage(config, corpus)
-    check_licences(config, lineage, RANKER_TERMS)
-    with run.locked():
-        _open(run, config, corpus, corpus, _record(config, corpus, lineage), overwrite)
-        write_card(run, RANKER_TERMS)
-        _finish(run, fit_ranker(config, corpus, run, lineage), RANKER_TERMS)
+    lineage = ranker_lineage(request.config, request.corpus)
+    check_licences(request.config, lineage, RANKER_TERMS)
+    with request.run.locked():
+        resumed = request.run_to_continue()
+        if resumed and resumed.finished:
+            return _left_alone(resumed)
+        run = request.open(resumed, request.new_record(lineage), request.corpus, RANKER_TERMS)
+        request.finish(run, fit_ranker(request.config, request.corpus, run, lineage), RANKER_TERMS)
+    return request.run
 
 
-def _train_detector(
-    config: DetectorConfig, corpus: Corpus, run: RunFolder, overwrite: bool, started: float, extras: Extras
-) -> None:
+@dataclass(frozen=True)
+class _Opened:
+    """What rank 0 tells the others."""
+
+    run: RunFolder
+    plan: Plan
+    checkpoint: Path | None
+
+
+def _require_same_images(run: RunFolder, now: dict[str, str]) -> None:
+    before = run.record.changed_images
+    if before is not None and before != now:
+        pages = [name for name in before | now if before.get(name) != now.get(name)]
+        raise UserError(
+            f"{run.path} can't resume, because the images of {first_few(pages)} have changed since it began. "
+            "Put them back, or prepare the corpus again and start anew with --overwrite."
+        )
+
+
+def _open_detector_run(request: Request[DetectorConfig], start: Start, lock: ExitStack) -> _Opened | None:
+    """None if the run has finished."""
+    request.guard()
+    lock.enter_context(request.run.locked())
+    resumed = request.run_to_continue()
+    if resumed and resumed.finished:
+        _left_alone(resumed)
+        return None
+    plan = make_plan(request.config, request.corpus, start, resumed)
+    if plan.corpus is not request.corpus:
+        request.guard([page.image for page in plan.corpus.pages])
+    check_licences(request.config, plan.info.lineage, start.family.terms)
+    images = changed_images([*plan.train, *plan.val])
+    if resumed:
+        _require_same_images(resumed, images)
+    record = replace(
+        request.new_record(plan.info.lineage),
+        weights_file=f"best{start.family.suffix}",
+        replays=plan.replays,
+        generated_share=plan.generated,
+        changed_images=images,
+    )
+    run = request.open(resumed, record, plan.corpus, start.family.terms)
+    return _Opened(run, plan, run.checkpoint())
+
+
+def _summary(plan: Plan, state: RunState) -> list[str]:
     from komatrain.callbacks.progress import describe
+
+    best = state.best or {}
+    lines = [f"Best epoch {best['epoch']} of {state.epochs}, on the validation pages that chose it: {describe(best)}."]
+    if plan.continues:
+        lines.append(f"Before training: {describe(state.history[0])}.")
+    if best["epoch"] == 0:
+        lines.append("No epoch beat the starting weights, so they were kept.")
+    return [*lines, *plan.caveats, *state.caveats]
+
+
+def _train_detector(request: Request[DetectorConfig], started: float, extras: Extras) -> RunFolder:
+    if request.is_done_already():
+        return _left_alone(request.run)
     from komatrain.models.hardware import choose_hardware
-    from komatrain.models.weights import starting_point
     from komatrain.trainers.detector import fit_detector
-    from komatrain.trainers.plan import check_images, make_plan
     from komatrain.trainers.ranks import joined
 
-    if Path(config.model.weights).resolve() in (run.path, *([run.best] if run.exists else [])):
-        raise UserError(f"model.weights={config.model.weights} is this run itself. Give the new run another `out`.")
+    config = request.config
     hardware = choose_hardware(config.trainer.accelerator, config.trainer.precision)
-    start = starting_point(config)
-    terms = start.family.terms
+    start = start_of(config)
     added = extras.joined_by(config.trainer)
-    plan = make_plan(config, corpus, start)
     with joined(config, hardware.device) as ranks, ExitStack() as lock:
-
-        def open_run() -> Path | None:
-            check_licences(config, plan.info.lineage, terms)
-            check_images([*plan.train, *plan.val])
-            lock.enter_context(run.locked())
-            record = replace(_record(config, corpus, plan.info.lineage), weights_file=f"best{start.family.suffix}")
-            _open(run, config, corpus, plan.corpus, record, overwrite)
-            write_card(run, terms)
-            return run.checkpoint()
-
-        checkpoint = ranks.from_first(open_run)
+        opened = ranks.from_first(lambda: _open_detector_run(request, start, lock))
+        if opened is None:
+            return request.run
+        run = opened.run
         epochs_before = len(run.results())
+        in_place = dataclasses.replace(config, out=str(run.path))
         try:
-            state = fit_detector(config, plan, start, hardware, ranks, checkpoint, started, added)
+            state = fit_detector(in_place, opened.plan, start, hardware, ranks, opened.checkpoint, started, added)
         except Stopped as stop:
             if ranks.rank == 0:
                 lock.close()
                 say(f"Stopped. Run the same command again to continue {run.path}.")
-                stop.requeued = requeue_if_due(
-                    stop.signal_number, advanced=any(row["epoch"] for row in run.results()[epochs_before:])
-                )
+                advanced = any(row["epoch"] for row in run.results()[epochs_before:])
+                stop.requeued = requeue_if_due(stop.signal_number, advanced)
             raise
 
         def finish() -> None:
             write_csv(run.results_file, state.history)
-            best, first = state.best or {}, state.history[0]
-            summary = [
-                f"Best epoch {best['epoch']} of {state.epochs}, on the validation pages "
-                f"that chose it: {describe(best)}."
-            ]
-            summary += [f"Before training: {describe(first)}."] * plan.continues
-            summary += ["No epoch beat the starting weights, so they were kept."] * (best["epoch"] == 0)
-            _finish(run, [*summary, *plan.caveats, *state.caveats], terms)
+            request.finish(run, _summary(opened.plan, state), start.family.terms)
 
         ranks.from_first(finish)
+    return request.run

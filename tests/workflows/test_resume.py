@@ -13,16 +13,16 @@ import psutil
 import pytest
 import torch
 
-from komatrain.callbacks.progress import ShowProgress
 from komatrain.datasets.corpus.corpus import Corpus
-from komatrain.errors import Stopped, UserError
+from komatrain.errors import UserError
 from komatrain.models.locating import require_model_file
 from komatrain.models.weights import read_weights
 from komatrain.runs.folder import RunFolder
 from komatrain.runs.lock import held
 from komatrain.runs.signals import should_requeue
 from komatrain.workflows.train import train
-from tests.support import KOMATRAIN, TINY, cli, tensors
+from tests.support import ARCHITECTURES, KOMATRAIN, TINY, cli
+from tests.workflows.interrupting import assert_same, stopped_after
 
 
 def settings(corpus, out, *more):
@@ -40,41 +40,27 @@ def start(arguments):
     return process
 
 
-def assert_same(run, other):
-    for ours, theirs in (
-        (tensors(run.path), tensors(other.path)),
-        (torch.load(run.last)["state_dict"], torch.load(other.last)["state_dict"]),
-    ):
-        assert all(torch.equal(ours[name], theirs[name]) for name in ours)
-    assert [row | {"seconds": 0} for row in run.results()] == [row | {"seconds": 0} for row in other.results()]
-
-
-def train_until(epoch, arguments, monkeypatch):
-    def stop(self, *_):
-        if self.state.epochs == epoch:
-            raise Stopped(signal.SIGTERM)
-
-    with monkeypatch.context() as patch, pytest.raises(Stopped):
-        patch.setattr(ShowProgress, "on_train_batch_end", stop)
-        train("text", arguments)
-
-
 @pytest.mark.parametrize("damage", [None, "cut short", "one byte"])
-def test_a_resumed_run_ends_as_one_left_alone(corpus, tmp_path, monkeypatch, capsys, damage):
-    arguments, run = settings(corpus, tmp_path / "run", "train.epochs=3"), RunFolder(tmp_path / "run")
-    train_until(2, arguments, monkeypatch)
+def test_a_resumed_run_ends_as_one_left_alone(corpus, tmp_path, capsys, family, damage):
+    more = (f"model.weights={ARCHITECTURES[family]}", "train.epochs=3")
+    arguments = settings(corpus, tmp_path / "run", *more)
+    run = RunFolder(tmp_path / "run")
+    with stopped_after(2):
+        train("text", arguments)
     if damage:
         data = bytearray(run.last.read_bytes())
         data[len(data) // 2] ^= 1
         run.last.write_bytes(data[: len(data) // 2] if damage == "cut short" else data)
     train("text", arguments)
     assert f"Resuming after epoch {1 if damage else 2}" in capsys.readouterr().err
-    assert_same(run, train("text", settings(corpus, tmp_path / "alone", "train.epochs=3")))
+    assert_same(run, train("text", settings(corpus, tmp_path / "alone", *more)))
 
 
-def test_a_time_budget_carries_over(corpus, tmp_path, monkeypatch):
-    arguments = settings(corpus, tmp_path / "run", "train.minutes=60", "train.epochs=2")
-    train_until(1, arguments, monkeypatch)
+def test_a_time_budget_carries_over(corpus, tmp_path, family):
+    weights = f"model.weights={ARCHITECTURES[family]}"
+    arguments = settings(corpus, tmp_path / "run", weights, "train.minutes=60", "train.epochs=2")
+    with stopped_after(1):
+        train("text", arguments)
     checkpoint = torch.load(last := tmp_path / "run" / "last.ckpt")
     checkpoint["run_state"]["seconds"] = 3600.0
     torch.save(checkpoint, last)
@@ -83,8 +69,9 @@ def test_a_time_budget_carries_over(corpus, tmp_path, monkeypatch):
 
 
 @pytest.mark.system
-def test_twenty_kills_change_nothing(corpus, tmp_path):
-    more, rng = ("train.epochs=40", "train.patience=0", "train.repeats=2"), Random(0)
+def test_twenty_kills_change_nothing(corpus, tmp_path, family):
+    more = (f"model.weights={ARCHITECTURES[family]}", "train.epochs=40", "train.patience=0", "train.repeats=2")
+    rng = Random(0)
     alone = train("text", settings(corpus, tmp_path / "alone", *more))
     epoch = (alone.results()[-1]["seconds"] - alone.results()[0]["seconds"]) / 39
     arguments, reached = settings(corpus, tmp_path / "run", *more), set()
@@ -182,7 +169,7 @@ def test_ranks_on_one_machine_listen_on_loopback_alone(corpus, tmp_path):
     assert listening == {"127.0.0.1"} and not any(rank.is_running() for rank in ranks)
 
 
-def test_under_torchrun_a_rank_may_have_no_validation_page(corpus, tmp_path):
+def test_under_torchrun_a_rank_may_have_no_validation_page(corpus, tmp_path, family):
     book = corpus.splits["val"][0]
     number = max(corpus.split("val"), key=lambda page: len(page.labelled("text"))).page
     Corpus(tmp_path, corpus.pages, corpus.splits | {"val": [f"{book}:{number}-{number}"]}, corpus.sources).save(
@@ -199,6 +186,7 @@ def test_under_torchrun_a_rank_may_have_no_validation_page(corpus, tmp_path):
         f"--master-port={port}",
     ]
     arguments = [*settings(corpus, tmp_path / "run", "train.epochs=2", "trainer.devices=2"), f"data={tmp_path / 'c'}"]
+    arguments.append(f"model.weights={ARCHITECTURES[family]}")
     env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None
     result = subprocess.run(
         [*torchrun, "-m", "komatrain", "train", "text", *arguments],
@@ -218,7 +206,8 @@ def test_wandb_is_one_run_across_resumes_and_holds_no_page_unasked(corpus, tmp_p
     arguments = settings(
         corpus, tmp_path / "run", "train.epochs=2", "wandb.project=p", "wandb.offline=true", "wandb.group=g"
     )
-    train_until(1, arguments, monkeypatch)
+    with stopped_after(1):
+        train("text", arguments)
     assert not list((tmp_path / "run").rglob("*.png"))
     run = train("text", [*arguments, "wandb.images=true"])
     logs = list(run.path.rglob("*.wandb"))

@@ -3,9 +3,11 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from msgspec.structs import replace
+from PIL import Image
 
 from komatrain.callbacks import checkpoints, ready
 from komatrain.configs.loading import load_config
@@ -14,6 +16,7 @@ from komatrain.datasets.corpus.licences import declared
 from komatrain.errors import UserError
 from komatrain.evaluation.mean_ap import MeanAp
 from komatrain.inference.detection import NOTHING
+from komatrain.labels import BUILT_IN
 from komatrain.models.family import Start, Weights
 from komatrain.models.locating import require_model_file
 from komatrain.models.weights import read_weights, starting_point
@@ -24,7 +27,7 @@ from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.generate import generate
 from komatrain.workflows.preview import preview
 from komatrain.workflows.train import train
-from tests.support import TINY, put, python, tensors
+from tests.support import ARCHITECTURES, TINY, put, python, tensors
 
 
 @pytest.fixture
@@ -33,6 +36,11 @@ def tiny(corpus, tmp_path):
         return train(recipe, [f"data={data}", f"out={tmp_path / out}", *TINY, "train.epochs=1", *settings], **options)
 
     return run
+
+
+@pytest.fixture
+def of_family(tiny, family):
+    return lambda *settings, **options: tiny(f"model.weights={ARCHITECTURES[family]}", *settings, **options)
 
 
 def changed(corpus, folder, **fields):
@@ -98,7 +106,8 @@ print(seen, Image.open is opener)
     assert [path.name for path in work.iterdir()] == ["run"] and not list(home.rglob("Ultralytics"))
 
 
-def test_a_finished_run_is_left_alone_and_a_different_one_is_refused(tiny, corpus, tmp_path, capsys):
+def test_a_finished_run_is_left_alone_and_a_different_one_is_refused(of_family, corpus, tmp_path, capsys):
+    tiny = of_family
     written = tiny().best.stat().st_mtime_ns
     moved = shutil.copytree(corpus.folder, tmp_path / "moved")
     assert tiny("trainer.workers=1", "trainer.device_batch=2", data=moved).best.stat().st_mtime_ns == written
@@ -166,7 +175,7 @@ def test_adapting_replays_old_pages_but_none_that_the_new_corpus_has(text_run, c
     old_train = corpus.split("train")
     corrected, now_test = (
         replace(old_train[0], book="fixed", regions=old_train[0].regions[-3:]),
-        replace(old_train[1], book="held"),
+        replace(old_train[-1], book="held"),
     )
     splits = {"train": [*new.splits["train"], "fixed"], "val": new.splits["val"], "test": ["held"]}
     data = changed(new, tmp_path / "c", pages=[*new.pages, corrected, now_test], splits=splits)
@@ -182,14 +191,14 @@ def test_adapting_replays_old_pages_but_none_that_the_new_corpus_has(text_run, c
     )
     seen = Corpus.load(run.corpus)
     trained = {page.image: page for page in seen.split("train")}
-    assert len(trained) == len(seen.split("train")) == 1 + len(old_train) - 1
+    assert len(trained) == len(seen.split("train")) == 1 + 5  # the held-out page takes its whole book out
     assert trained[corrected.image].regions == corrected.regions and now_test.image not in trained
     assert not {page.image for page in corpus.split("test")} & {page.image for page in seen.pages}
     before = run.results()[0]
     assert before["epoch"] == 0 and before["val/ready"] == pytest.approx(
         (before["val/ready/old"] + before["val/ready/new"]) / 2
     )
-    assert old_train[-1].book in [book for source in run.record.lineage.stages[-1].sources for book in source.books]
+    assert old_train[0].book in [book for source in run.record.lineage.stages[-1].sources for book in source.books]
 
 
 @pytest.mark.parametrize(
@@ -203,7 +212,8 @@ def test_generated_pages_stand_in_for_the_starting_weights_own(corpus, lineage, 
     assert make_plan(load_config("text", ["train.replay=false"]), corpus, start).generated == 0
 
 
-def test_a_non_finite_loss_reaches_no_weights(tiny, monkeypatch):
+def test_a_non_finite_loss_reaches_no_weights(of_family, monkeypatch):
+    tiny = of_family
     steps, as_input = iter(range(1000)), module.as_input
     monkeypatch.setattr(module, "as_input", lambda pixels: as_input(pixels) * (torch.nan if next(steps) == 1 else 1))
     checkpoint = torch.load(tiny().last)
@@ -231,13 +241,14 @@ def test_a_full_disk_and_no_memory_say_what_to_change(tiny, monkeypatch, owner, 
     assert tiny("trainer.device_batch=2").record.finished
 
 
-def test_a_time_budget_ends_the_run_in_mid_epoch(corpus, tmp_path):
+def test_a_time_budget_ends_the_run_in_mid_epoch(corpus, tmp_path, family):
     run = train(
         "text",
         [
             f"data={corpus.folder}",
             f"out={tmp_path / 'run'}",
             *TINY,
+            f"model.weights={ARCHITECTURES[family]}",
             "train.repeats=9999",
             "train.epoch_size=99999",
             "train.minutes=0.03",
@@ -247,9 +258,9 @@ def test_a_time_budget_ends_the_run_in_mid_epoch(corpus, tmp_path):
     assert 1 <= row["updates"] < 20_000 and row["seconds"] >= 1.8
 
 
-def test_spawned_workers_give_the_same_weights(tiny):
+def test_spawned_workers_give_the_same_weights(of_family):
     alone, helped = (
-        tensors(tiny("train.epochs=2", f"trainer.workers={workers}", out=str(workers)).path) for workers in (0, 1)
+        tensors(of_family("train.epochs=2", f"trainer.workers={workers}", out=str(workers)).path) for workers in (0, 1)
     )
     assert all(torch.equal(alone[name], helped[name]) for name in alone)
 
@@ -260,17 +271,20 @@ def test_the_cards_recipes_train_and_preview(recipe, tiny, corpus, tmp_path):
         tiny("train.window=null", "train.epochs=2", "augment.close_mosaic=1", recipe=recipe).results()[-1]["updates"]
         == 2
     )
-    assert (
-        preview(recipe, [f"data={corpus.folder}", f"out={tmp_path / 'p.png'}", "model.size=128"]).stat().st_size
-        > 10_000
-    )
+    drawn = preview(recipe, [f"data={corpus.folder}", f"out={tmp_path / 'p.png'}", "model.size=128"])
+    with Image.open(drawn) as sheet:
+        cells = np.asarray(sheet).reshape(4, sheet.height // 4, 6, sheet.width // 6, 3)
+    colour = BUILT_IN[recipe.partition("-")[0]].colour
+    assert (cells == colour).all(axis=-1).any(axis=(1, 3)).mean() > 0.8  # the share of samples with a box
+    assert len({cells[row, :, column].tobytes() for row in range(4) for column in range(6)}) == 24
 
 
 def test_a_preview_shows_the_replayed_pages_too(text_run, tmp_path):
     new = generate(tmp_path / "new", styles=["webtoon"], books=2, pages=1, seed=8)
-    settings = [f"data={new.folder}", f"model.weights={text_run.path}"]
+    settings = [f"data={new.folder}", f"model.weights={text_run.path}", "train.generated=0.15"]
     mixed, alone = (
         preview("text", [*settings, f"train.replay={replay}", f"out={tmp_path / f'{replay}.png'}"])
         for replay in (True, False)
     )
-    assert mixed.read_bytes() != alone.read_bytes()
+    with Image.open(mixed) as first, Image.open(alone) as second:
+        assert np.not_equal(first, second).any(axis=-1).mean() > 0.2
