@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import SoftFileLease, Timeout
@@ -24,11 +24,20 @@ def _stop(_: object) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
+def _is_no_lease(path: Path, lease: SoftFileLease) -> bool:
+    """filelock would break such a file as a stale lock. A real one may come or go between these looks."""
+    with suppress(FileNotFoundError):
+        return lease.owner is None and path.stat().st_size > 0 and lease.owner is None and path.exists()
+    return False
+
+
 @contextmanager
 def held(path: Path, lease_seconds: float = LEASE_SECONDS) -> Iterator[None]:
     """A holder that died on this host is replaced at once, and one elsewhere when it stops renewing its lease."""
     path.parent.mkdir(parents=True, exist_ok=True)
     lease = SoftFileLease(path, lease_duration=lease_seconds, heartbeat_interval=lease_seconds / 6, on_compromise=_stop)
+    if _is_no_lease(path, lease):
+        raise UserError(f"{path} isn't komatrain's lock. Move it away, or choose another `out`.")
     try:
         try:
             lease.acquire(timeout=0.3)

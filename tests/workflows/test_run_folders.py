@@ -92,6 +92,13 @@ def test_a_users_file_under_a_name_that_the_run_needs_is_refused(project, recipe
     assert contents(project / "mine") == {name: b"{}"}
 
 
+def test_a_users_file_is_not_taken_for_a_stale_lock(project):
+    theirs = put(project / "mine" / ".lock", "mine")
+    with pytest.raises(UserError, match="Move it away"):
+        train("text", [*RUN, "out=mine"], overwrite=True)
+    assert theirs.read_text() == "mine"
+
+
 @pytest.mark.parametrize("name", ["best.pt", "replacement/notes.txt", "STOP"])
 def test_that_holds_in_an_older_run_too(project, name):
     put(project / "run" / name, "mine")
