@@ -19,9 +19,9 @@ OURS = """
 import sys, time
 from komatrain.cli.app import main
 from komatrain.workflows import prepare
-def clocked(pages, with_content=prepare.with_content):
+def clocked(*arguments, with_content=prepare.with_content, **options):
     started = time.perf_counter()
-    pages = with_content(pages)
+    pages = with_content(*arguments, **options)
     print(time.perf_counter() - started)
     return pages
 prepare.with_content = clocked

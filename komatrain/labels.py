@@ -1,6 +1,7 @@
 """What a label is: how its crops are judged, what other tools call it, and how it is shown."""
 
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterable
 from typing import Literal
@@ -89,8 +90,9 @@ def require_label_name(name: str) -> None:
         raise UserError(f"A label can't be called {name!r}, which means something else here. Choose another name.")
     if not re.fullmatch(r"\w[\w-]{0,39}", name):
         raise UserError(f"A label can't be called {name!r}. Use up to 40 letters, digits, hyphens and underscores.")
-    if name not in BUILT_IN and name.casefold() in BUILT_IN:
-        raise UserError(f"A label can't be called {name!r}. Write {name.casefold()!r}.")
+    plain = unicodedata.normalize("NFKC", name).casefold()  # a Japanese keyboard types letters at full width
+    if name not in BUILT_IN and plain in BUILT_IN:
+        raise UserError(f"A label can't be called {name!r}. Write {plain!r}.")
 
 
 def spec_of(label: Label, stored: Iterable[LabelSpec] = ()) -> LabelSpec:

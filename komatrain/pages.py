@@ -181,8 +181,15 @@ def has_area(box: Box) -> bool:
 
 def clipped(page: Page) -> Page:
     """The page with its boxes and crops inside its window, and without those that have no area there."""
-    regions = (clipped_region(region, page.bounds) for region in page.regions)
-    return replace(page, regions=tuple(region for region in regions if has_area(region.box)))
+    left, top, right, bottom = bounds = page.bounds
+    regions = []
+    for region in page.regions:
+        x0, y0, x1, y1 = region.box
+        if not region.crop and left <= x0 < x1 <= right and top <= y0 < y1 <= bottom:  # nearly all, so it has no calls
+            regions.append(region)
+        elif has_area((cut := clipped_region(region, bounds)).box):
+            regions.append(cut)
+    return replace(page, regions=tuple(regions))
 
 
 def _checked(line: _Line) -> Page:

@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from komatrain.cli import printing
-from komatrain.cli.options import AsJson, ClassMap, Direction, Overwrite, Seed
-from komatrain.cli.predict import NameEncoding
+from komatrain.cli.options import AsJson, ClassMap, Direction, NameEncoding, Overwrite, Seed
 from komatrain.datasets.io.unreadable import Skipped, require_all_read
 from komatrain.errors import UserError, counted
 

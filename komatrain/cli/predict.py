@@ -6,14 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from komatrain.cli import printing
-from komatrain.cli.options import ClassMap, Direction, Inputs, Overwrite
+from komatrain.cli.options import ClassMap, Direction, Inputs, NameEncoding, Overwrite
 from komatrain.datasets.io.unreadable import Skipped, require_all_read
 from komatrain.errors import counted
-
-NameEncoding = Annotated[
-    str | None,
-    Option(metavar="ENCODING", help="The encoding of the names in ZIPs that don't state one, such as cp932 or utf-8."),
-]
 
 
 def predict(

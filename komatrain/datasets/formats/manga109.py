@@ -21,6 +21,7 @@ CREDIT = (
 )
 COO_CREDIT = "COO sound effects: Baek, Matsui and Aizawa, ECCV 2022."
 _OPTIONAL = ("face", "body")
+_TAGS = (*BOXES, SOUNDS)
 
 
 def recognises(file: FileSummary) -> bool:
@@ -35,19 +36,19 @@ def _sound(element: Element) -> Shape:
     return shape
 
 
-def _shapes(page: Element) -> list[Shape]:
+def _shapes(page: Element, tags: Sequence[str]) -> list[Shape]:
     shapes = []
-    for element in page:
+    for element in page.iterchildren(*tags):
         name = element.tag
-        if name in BOXES:
+        if name == SOUNDS:
+            shapes.append(_sound(element))
+        else:
             get: Any = element.get  # with bytes for names, which spares lxml encoding each one
             try:
                 box = float(get(b"xmin")), float(get(b"ymin")), float(get(b"xmax")), float(get(b"ymax"))
             except (TypeError, ValueError):
                 raise ValueError(f"the <{name}> on line {element.sourceline} lacks a number for a side") from None
             shapes.append(Shape(name, box, words=element.text if name == "text" else None))
-        elif name == SOUNDS:
-            shapes.append(_sound(element))
     return shapes
 
 
@@ -56,7 +57,7 @@ def _parsed(file: Address) -> tuple[Element, bytes]:
         return xml_of(file), xxhash.xxh3_64_digest(file.read_bytes())
 
 
-def _book(file: Address, root: Element) -> list[LabelledImage]:
+def _book(file: Address, root: Element, tags: Sequence[str]) -> list[LabelledImage]:
     title = str(root.attrib["title"])
     pages = root.findall("pages/page")
     sizes = [(int(page.attrib["width"]), int(page.attrib["height"])) for page in pages]
@@ -69,7 +70,7 @@ def _book(file: Address, root: Element) -> list[LabelledImage]:
         entry = LabelledImage(
             file,
             f"{title}/{name}",
-            _shapes(page),
+            _shapes(page, tags),
             size if all(size) else usual,
             places=(inside(images, name),),
             book=title,
@@ -86,12 +87,12 @@ def is_coo(reading: Reading) -> bool:
     return reading.credit == COO_CREDIT
 
 
-def _reading(one: AnnotationSet) -> Reading:
+def _reading(one: AnnotationSet, tags: Sequence[str]) -> Reading:
     entries, digest = [], xxhash.xxh3_64()
     # lxml lets go of the interpreter while it parses, so one thread ahead hides that time.
     for file, (root, own_digest) in zip(one.files, threaded_map(_parsed, one.files, threads=1), strict=True):
         with errors_named_after(file):
-            entries += _book(file, root)
+            entries += _book(file, root, tags)
         digest.update(own_digest)
     found = {shape.name for entry in entries for shape in entry.shapes}
     is_sounds = one.holds == "sounds"
@@ -103,13 +104,18 @@ def _reading(one: AnnotationSet) -> Reading:
     return Reading(entries, classes, credit=credit, label_version=version, optional_classes=_OPTIONAL)
 
 
-def read(files: Sequence[Address], listing: Listing) -> Iterator[Reading]:
+def read(files: Sequence[Address], listing: Listing, tags: Sequence[str] = _TAGS) -> Iterator[Reading]:
     sets, notes = chosen_sets(files, listing)
     for one in sets:
-        reading = _reading(one)
+        reading = _reading(one, tags)
         if one is sets[0]:
             reading.notes += notes
         yield reading
+
+
+def read_without_optional(files: Sequence[Address], listing: Listing) -> Iterator[Reading]:
+    """Faces and bodies are half of a release's boxes."""
+    return read(files, listing, [tag for tag in _TAGS if tag not in _OPTIONAL])
 
 
 def _mostly_inside(box: Box, other: Box) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from lxml import etree
@@ -16,6 +16,7 @@ from komatrain.datasets.corpus.licences import Licence
 from komatrain.datasets.formats.shapes import Shape
 from komatrain.datasets.io.folders import Listing, folder_of, relative
 from komatrain.datasets.io.images import Address
+from komatrain.datasets.io.xml_parsing import parsed_xml
 from komatrain.errors import UserError
 from komatrain.files import decode_text
 from komatrain.labels import Label
@@ -25,7 +26,6 @@ T = TypeVar("T")
 Element = etree._Element
 NO_CLASS = "(no label)"
 """The class of a shape that names none, so that `--map` can."""
-_INVALID_ENCODING = 81  # libxml2's XML_ERR_INVALID_ENCODING
 
 
 class LabelledImage(Struct, gc=False):
@@ -107,21 +107,13 @@ Reader = Callable[[Sequence[Address], Listing], Iterable[Reading]]
 
 
 @contextmanager
-def errors_named_after(file: Address | str) -> Iterator[None]:
+def errors_named_after(file: Address) -> Iterator[None]:
     """Turn the errors of a malformed file into a message that names it."""
     try:
         yield
     except KeyError as error:
         raise UserError(f"{file} lacks {error}. Export it again, or check --format.") from None
-    except (
-        ValueError,
-        TypeError,
-        IndexError,
-        AttributeError,
-        OverflowError,
-        msgspec.DecodeError,
-        etree.XMLSyntaxError,
-    ) as error:
+    except (ValueError, TypeError, IndexError, AttributeError, OverflowError, msgspec.DecodeError) as error:
         raise UserError(f"{file} can't be read: {error}. Mend it, or export it again.") from None
 
 
@@ -187,32 +179,6 @@ def json_of(file: Address, kind: type[T]) -> T:
 
 def xml_of(file: Address, keep_spaces: bool = False) -> Element:
     return parsed_xml(file.read_bytes(), file, keep_spaces)
-
-
-def parsed_xml(data: bytes, file: Address | str, keep_spaces: bool = False) -> Element:
-    """`keep_spaces`: even those between two elements, which marked-up text needs and which cost time."""
-    parser = etree.XMLParser(
-        resolve_entities=False,
-        no_network=True,
-        remove_comments=True,
-        remove_pis=True,
-        remove_blank_text=not keep_spaces,
-        collect_ids=False,
-        huge_tree=True,
-    )
-    try:
-        root = etree.fromstring(data, parser)
-    except etree.XMLSyntaxError as error:
-        if error.code != _INVALID_ENCODING:  # type: ignore[attr-defined]
-            raise
-        raise UserError(
-            f"{file} has characters that aren't in the encoding that it declares. Save it as UTF-8, and say so in its "
-            "first line, or name its true encoding there. Shift_JIS from Windows, with such characters as ①, is CP932."
-        ) from None
-    declared: Any = root.getroottree().docinfo.internalDTD
-    if declared is not None and declared.entities():  # libxml2 expands them in attributes whatever it is told
-        raise UserError(f"{file} declares XML entities, which aren't expanded here. Write their text out.")
-    return root
 
 
 def slashed(name: str) -> str:

@@ -37,11 +37,13 @@ class Format:
     recognises: Callable[[FileSummary], bool]
     read: Reader
     write: Writer | None = None
+    read_without_optional: Reader | None = None
+    """A quicker `read` that leaves out `Reading.optional_classes`."""
 
 
 FORMATS = {
     "pages": Format(pages_file.recognises, pages_file.read, pages_file.write),
-    "manga109": Format(manga109.recognises, manga109.read),
+    "manga109": Format(manga109.recognises, manga109.read, read_without_optional=manga109.read_without_optional),
     "openmantra": Format(openmantra.recognises, openmantra.read),
     "coco": Format(coco.recognises, coco.read, coco.write),
     "yolo": Format(yolo.recognises, yolo.read, yolo_writer.write_boxes),

@@ -31,8 +31,8 @@ def parse_map(entries: Iterable[str]) -> dict[str, str]:
 
 
 def folded(name: str) -> str:
-    """Equal for names that differ only in letter case or in Unicode form."""
-    return unicodedata.normalize("NFC", name.strip()).casefold()
+    """Equal for names that differ only in letter case, width or Unicode form."""
+    return unicodedata.normalize("NFKC", name.strip()).casefold()
 
 
 def _plain(name: str) -> str:

@@ -54,7 +54,10 @@ def open_source(options: SourceOptions, damage: list[UserError] | None = None) -
         name, files = detect(listing, options.format)
     except UserError as error:  # the labels may be in what couldn't be read
         raise UserError(" ".join(str(one) for one in (*(damage or ()), error))) from None
-    readings = [reading for reading in FORMATS[name].read(files, listing) if reading.entries or reading.notes]
+    read = FORMATS[name].read
+    if not (options.labels or options.map):  # only these can ask for an optional class
+        read = FORMATS[name].read_without_optional or read
+    readings = [reading for reading in read(files, listing) if reading.entries or reading.notes]
     if not any(reading.entries for reading in readings):
         approved = ", or none that is approved" if name == "inkwell" else ""
         raise UserError(f"{options.path} has no pages{approved}.")

@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from typing import IO
 
+from komatrain.datasets.io.acbf_images import EmbeddedImages
 from komatrain.datasets.io.archives import Archive, Unpacked, Zip, scratch_file
 from komatrain.datasets.io.kinds import ARCHIVE_KINDS, HEAD_BYTES, kind_of
 from komatrain.datasets.io.limits import MAX_NESTING
@@ -44,8 +45,6 @@ def _from_file(source: IO[bytes], where: str, encoding: str | None) -> Archive:
     if kind and kind in ARCHIVE_KINDS and kind != "ZIP":
         return Unpacked(source, where, kind, encoding)
     if kind is None and (b"<ACBF" in head or where.lower().endswith((".acbf", ".acbf)"))):
-        from komatrain.datasets.formats.acbf_images import EmbeddedImages
-
         return EmbeddedImages(source, where)
     return Zip(source, where, encoding)  # told by its end, so it may start with anything
 

@@ -242,7 +242,6 @@ def test_acbf_keeps_outlines_and_words_and_finds_an_image_in_a_zip(tmp_path):
     assert (page.member, page.annotated) == ("p/1.png", ("text",))
 
 
-@pytest.mark.xfail(strict=True, reason="containers._from_file doesn't open an .acbf as EmbeddedImages yet")
 @pytest.mark.parametrize("zipped", [False, True])
 def test_acbf_with_embedded_images(tmp_path, zipped):
     data = picture(tmp_path / "1.png").read_bytes()

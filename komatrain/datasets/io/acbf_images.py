@@ -3,14 +3,14 @@
 import base64
 from typing import IO
 
-from komatrain.datasets.formats.reading import errors_named_after, parsed_xml
 from komatrain.datasets.io.archives import Archive, Entry
+from komatrain.datasets.io.xml_parsing import parsed_xml
 
 
 class EmbeddedImages(Archive):
     def __init__(self, source: IO[bytes], where: str) -> None:
         super().__init__(where)
-        with source, errors_named_after(where):
+        with source:
             root = parsed_xml(source.read(), where)
         for binary in root.iterfind("{*}data/{*}binary[@id]"):
             name = str(binary.attrib["id"])
