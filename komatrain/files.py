@@ -1,5 +1,6 @@
 """Reading users' text, and writing outputs so that nothing is lost or left half-written."""
 
+import codecs
 import csv
 import errno
 import io
@@ -50,6 +51,8 @@ def decode_text(data: bytes, where: object) -> str:
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
+        if b"\0" in data and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise UserError(f"{where} isn't a text file. Check that it is the one you meant.") from None
         raise UserError(f"{where} isn't UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
 
 

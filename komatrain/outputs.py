@@ -167,6 +167,17 @@ class OutputFolder:
             return False
         return any(not path.name.startswith(".") for path in self.root.iterdir())
 
+    def refuse_holding(self, results: Mapping[str, str]) -> None:
+        """Refuse a folder with another kind of result, which a new one would remove. Each is told by a file's name."""
+        for name in self.recorded:
+            if (result := results.get(Path(name).name)) and (self.root / name).exists():
+                raise UserError(f"{self.root} holds {result}, which this would remove. Choose another folder.")
+
+    def for_loose_files(self) -> "OutputFolder":
+        """Itself, as a place for pictures or another tool's files, which never replace a corpus or a run."""
+        self.refuse_holding({"run.json": "a run", "corpus.json": "a corpus"})
+        return self
+
     def _is_ours(self, name: str) -> bool:
         path = self.root / name
         if name not in self.recorded or not path.resolve().is_relative_to(self.root.resolve()):

@@ -259,7 +259,9 @@ def parse_pages(text: str, where: object) -> list[Page]:
             continue
         try:
             page = _checked(_decoded(line))
-        except (msgspec.DecodeError, ValueError, UserError) as error:
+        except UserError as error:
+            raise UserError(f"{where}, line {number}: {error}") from None
+        except (msgspec.DecodeError, ValueError) as error:
             cause = str(error).rstrip(".")
             mend = "Use rtl or ltr." if "$.direction" in cause else "A pages file holds one JSON page a line."
             raise UserError(f"{where}, line {number}: {cause}. {mend}") from None

@@ -25,7 +25,7 @@ class PictureFolders:
             if path is None:
                 return None
             if path.resolve() not in by_place:
-                by_place[path.resolve()] = outputs.folder(path, continuing)
+                by_place[path.resolve()] = outputs.folder(path, continuing).for_loose_files()
             return by_place[path.resolve()]
 
         self.crops = checked(crops)

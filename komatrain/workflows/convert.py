@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from komatrain.console import say
-from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.corpus.corpus import Corpus, corpus_folder
 from komatrain.datasets.formats.registry import writer_of
 from komatrain.datasets.formats.writing import Export, labels_of
 from komatrain.errors import UserError, require_choice
@@ -26,8 +26,8 @@ def convert(source: PathLike, to: str, out: PathLike, *, labels: Sequence[str] =
     """Write the pages of `source` as `to`. With `labels`, only those labels are kept."""
     source, out = Path(source), Path(out)
     write = writer_of(to)
-    if source.is_dir():
-        corpus = Corpus.load(source)
+    if (folder_of_corpus := corpus_folder(source)) or source.is_dir():
+        corpus = Corpus.load(folder_of_corpus or source)
         pages, splits = corpus.pages, corpus.page_splits
         outputs = Outputs(corpus.files, overwrite)
     else:
@@ -46,7 +46,7 @@ def convert(source: PathLike, to: str, out: PathLike, *, labels: Sequence[str] =
     if isinstance(written.content, bytes):
         write_file(outputs.file(out), written.content)
     else:
-        with outputs.folder(out) as folder:
+        with outputs.folder(out).for_loose_files() as folder:
             for name, content in written.content:
                 folder.write(name, content)
     for remark in written.remarks:

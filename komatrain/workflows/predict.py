@@ -8,6 +8,7 @@ from typing import cast
 
 from komatrain import __version__
 from komatrain.console import say, track
+from komatrain.datasets.corpus.corpus import files_of_corpora
 from komatrain.datasets.io.inputs import Inputs, gather
 from komatrain.datasets.io.unreadable import OnUnreadable, Skipped, stop
 from komatrain.errors import UserError, counted, first_few, require_choice
@@ -169,6 +170,7 @@ def predict_to_file(
     journal.check_with(outputs)
     folders = PictureFolders(outputs, crops, draw, strips, journal.continues)
 
+    outputs.protect(files_of_corpora(paths))
     skipped = Skipped()
     given = gather(paths, skipped, name_encoding)
     outputs.protect(given.files)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from komatrain.datasets.corpus.builder import build_corpus
-from komatrain.datasets.corpus.corpus import MANIFEST, PAGES, UNREADABLE, Corpus, Note, read_manifest
+from komatrain.datasets.corpus.corpus import UNREADABLE, Corpus, Note, corpus_folder
 from komatrain.datasets.corpus.duplicates import with_content
 from komatrain.datasets.corpus.placement import SplitOptions, named_splits
 from komatrain.datasets.corpus.splits import SPLITS
@@ -13,12 +13,12 @@ from komatrain.datasets.corpus.writing import CorpusOutput, read_unchecked
 from komatrain.datasets.ingest.books import bind
 from komatrain.datasets.ingest.importer import Imported, import_sources
 from komatrain.datasets.ingest.page_builder import CLASS_IGNORED, EMPTY, NOT_A_BOX, SUGGESTIONS_REMOVED
-from komatrain.datasets.ingest.sources import SourceOptions, all_sources, checked_options
+from komatrain.datasets.ingest.sources import all_sources, checked_options
 from komatrain.datasets.io.images import address_of
 from komatrain.datasets.io.unreadable import OnUnreadable, stop
 from komatrain.errors import UserError, counted, first_few
 from komatrain.files import PathLike, as_list
-from komatrain.labels import LabelSpec, in_usual_order
+from komatrain.labels import in_usual_order
 from komatrain.outputs import Outputs
 from komatrain.pages import Page
 
@@ -66,11 +66,10 @@ def prepare(
         raise UserError("No page could be read, so nothing was prepared.")
 
     earlier = [output.before] if output.before else []
-    if not (val or test):
-        earlier += [read_unchecked(Path(one.path))[0] for one in listed if Path(one.path, MANIFEST).is_file()]
-    specs = [*(output.before.label_specs if output.before else ()), *_stored_specs(listed)]
+    earlier += [read_unchecked(folder)[0] for one in listed if (folder := corpus_folder(one.path))]
+    specs = [spec for before in earlier for spec in before.label_specs]
     notes += _left_out(pages, readable)
-    corpus = build_corpus(Path(out), readable, origins, split_options, notes, earlier, specs).as_read_back()
+    corpus = build_corpus(Path(out), readable, origins, split_options, notes, earlier, specs)
     with output.folder:
         output.stage(corpus)
     return corpus
@@ -86,13 +85,6 @@ def _once_each(unreadable: OnUnreadable) -> OnUnreadable:
             unreadable(error)
 
     return report
-
-
-def _stored_specs(sources: Sequence[SourceOptions]) -> list[LabelSpec]:
-    """Those of the sources that are a corpus, or the pages file of one."""
-    paths = (Path(source.path) for source in sources)
-    folders = (path.parent if path.name == PAGES else path for path in paths)
-    return [spec for folder in folders if (folder / MANIFEST).is_file() for spec in read_manifest(folder).labels]
 
 
 def _left_out(pages: Sequence[Page], readable: Sequence[Page]) -> list[Note]:

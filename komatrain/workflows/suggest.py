@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from komatrain.console import track
-from komatrain.datasets.corpus.corpus import Corpus, identity
+from komatrain.datasets.corpus.corpus import Corpus, files_of_corpora, identity
 from komatrain.datasets.corpus.duplicates import sketch, with_content
 from komatrain.datasets.io.inputs import Inputs, gather
 from komatrain.datasets.io.unreadable import OnUnreadable, Skipped
@@ -105,7 +105,7 @@ def suggest(
         unreadable = Skipped()
     paths, models = [Path(path) for path in as_list(inputs)], as_list(models)
     outputs = Outputs([*paths, skip, *(file for model in models for file in files_of(model))], overwrite)
-    task_folder = TaskFolder(outputs.folder(out), to)
+    task_folder = TaskFolder(outputs.folder(out).for_loose_files(), to)
     pipeline = Pipeline(models)
     if not pipeline.detectors or pipeline.ranker:
         raise UserError("suggest takes detectors, such as --model text, and no reading-order model.")
@@ -113,6 +113,7 @@ def suggest(
     corpora = [Corpus.load(path) for path in (*(run.corpus for run in runs), skip) if path]
     # A corpus may well use an earlier round's images, which are never touched.
     outputs.protect(file for corpus in corpora for file in corpus.files if not task_folder.keeps(file))
+    outputs.protect(files_of_corpora(paths))
     given = gather(paths, unreadable, name_encoding)
     outputs.protect(given.files)
 

@@ -5,6 +5,7 @@ from PIL import Image
 
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.corpus.licences import declared, stated
+from komatrain.datasets.formats.shapes import Shape
 from komatrain.errors import UserError
 from komatrain.pages import write_pages
 from komatrain.workflows.audit import audit
@@ -232,3 +233,38 @@ def test_the_audit_names_each_suspect_box(tmp_path):
     result = audit(prepare(tmp_path / "p.jsonl", tmp_path / "c").folder)
     assert result.counts == dict.fromkeys(("clipped", "degenerate", "tiny", "duplicated", "nested", "overlapping"), 1)
     assert {note.page for note in result.findings} == {"b:0"} and result.ceilings == {"b": {"text": 2 / 7}}
+
+
+@pytest.mark.parametrize("named", ["c", "c/pages.jsonl"])
+def test_a_corpus_as_a_source_keeps_its_test_books(tmp_path, named):
+    prepare(geometry(tmp_path / "p.jsonl", "abcd"), tmp_path / "c", val=["a"], test=["b"])
+    assert prepare(tmp_path / named, tmp_path / "same").splits == {"train": ["c", "d"], "val": ["a"], "test": ["b"]}
+    assert prepare(tmp_path / named, tmp_path / "other", val=["d"]).splits["test"] == ["b"]
+    assert prepare(tmp_path / named, tmp_path / "moved", train=["b"]).splits["test"] == []
+
+
+def test_other_labels_in_a_corpuss_folder_are_no_part_of_it(tmp_path):
+    before = prepare(geometry(tmp_path / "p.jsonl", "ab"), tmp_path / "c")
+    geometry(tmp_path / "c" / "predicted.jsonl", "xy")
+    put(tmp_path / "c" / "exported.json", coco(["1.png"]))
+    assert prepare(tmp_path / "c", tmp_path / "again").fingerprint == before.fingerprint
+
+
+def test_whole_numbers_from_a_reader_keep_the_fingerprint(tmp_path, monkeypatch):
+    shape = Shape("text", (1, 2, 30, 40), polygon=((1, 2), (30, 2), (9, 40)))
+    monkeypatch.setattr("komatrain.datasets.formats.pages_file.shapes_of", lambda _: [shape])
+    prepared = prepare(geometry(tmp_path / "p.jsonl", "ab"), tmp_path / "c")
+    assert Corpus.load(tmp_path / "c").fingerprint == prepared.fingerprint
+
+
+def test_full_width_letters_make_no_label_of_their_own(tmp_path):
+    wide = "".join(chr(ord(letter) + 0xFEE0) for letter in "panel")
+    line = {"book": "b", "page": 0, "width": 99, "height": 99, "regions": [{"label": wide, "box": [1, 1, 9, 9]}]}
+    with pytest.raises(UserError, match=r"line 1: .* Write 'panel'\.$"):
+        prepare(put(tmp_path / "p.jsonl", line), tmp_path / "c")
+    assert prepare(export(tmp_path / "e", ["1.png"], classes=[wide]), tmp_path / "c").labels == ("panel",)
+
+
+def test_a_picture_given_as_labels_is_not_to_be_saved_as_utf8(tmp_path):
+    with pytest.raises(UserError, match="isn't a text file"):
+        prepare(picture(tmp_path / "1.png"), tmp_path / "c")

@@ -65,6 +65,12 @@ class Manifest(Struct, frozen=True):
     written_in: str | None = None
 
 
+def corpus_folder(path: PathLike) -> Path | None:
+    """The corpus that a path names, by its folder or by one of its two files."""
+    folder = Path(path).parent if Path(path).name in (PAGES, MANIFEST) else Path(path)
+    return folder if (folder / MANIFEST).is_file() else None
+
+
 def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).is_file():
         raise UserError(f"{folder} isn't a corpus: it has no {MANIFEST}. Make one with `komatrain prepare`.")
@@ -134,7 +140,7 @@ class Corpus:
         return dataclasses.replace(self, pages=[clipped(page) for page in pages])
 
     def contents(self, folder: Path) -> dict[str, bytes]:
-        """Its two files, as they are in `folder`. Only for a corpus that is `as_read_back`."""
+        """Its two files, as they are in `folder`. Only for pages that `as_read_back` wouldn't change."""
         manifest = Manifest(
             format_version=FORMAT_VERSION,
             splits=self.splits,
@@ -216,3 +222,8 @@ class Corpus:
         sources = [*self.sources, Source(name=self.folder.name, books=tuple(sorted(unclaimed)))]
         cut = [replace(s, books=tuple(book for book in s.books if book in books), location=None) for s in sources]
         return [source for source in cut if source.books]
+
+
+def files_of_corpora(paths: Sequence[Path]) -> list[PathLike]:
+    """Of those paths that name a corpus. One whose pages were edited is refused, as by every command."""
+    return [file for path in paths if (folder := corpus_folder(path)) for file in Corpus.load(folder).files]

@@ -28,6 +28,7 @@ def read_unchecked(folder: Path) -> tuple[Corpus, bool]:
 class CorpusOutput:
     def __init__(self, outputs: Outputs, path: Path) -> None:
         self.folder: OutputFolder = outputs.folder(path)
+        self.folder.refuse_holding({"run.json": "a run"})
         self.before: Corpus | None = None
         """The corpus that is being replaced."""
         self._pages_changed = False

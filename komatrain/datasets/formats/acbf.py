@@ -34,6 +34,7 @@ from komatrain.datasets.formats.writing import (
 )
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address, address_of
+from komatrain.datasets.io.metadata import embedded_image
 from komatrain.errors import UserError, counted
 from komatrain.labels import Label
 from komatrain.pages import Page, Region
@@ -90,7 +91,7 @@ def _shapes(page: Element, language: str | None) -> list[Shape]:
 def _image_of(file: Address, href: str) -> tuple[str, tuple[Address, ...]]:
     """The image's name, and its place unless that is beside the file."""
     if href.startswith("#"):
-        return href[1:], (file._replace(member=href[1:] if file.member is None else f"{file.member}/{href[1:]}"),)
+        return href[1:], (embedded_image(file, href[1:]),)
     if match := re.fullmatch(r"zip:(.+?)!/(.+)", href):
         archive = relative(file, match[1])
         member = match[2] if archive.member is None else f"{archive.member}/{match[2]}"

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from komatrain.datasets.corpus.corpus import FORMAT_VERSION, Manifest, Source
+from komatrain.datasets.corpus.corpus import FORMAT_VERSION, MANIFEST, PAGES, Manifest, Source
 from komatrain.datasets.formats.reading import FileSummary, LabelledImage, Reading, slashed, text_of
 from komatrain.datasets.formats.shapes import shapes_of
 from komatrain.datasets.formats.writing import Export, Written
@@ -50,7 +50,7 @@ def read(files: Sequence[Address], _: Listing) -> Iterator[Reading]:
     for file in files:
         entries = [_entry(file, page) for page in parse_pages(text_of(file), file)]
         sources: Sequence[Source] = ()
-        if file.file_name == "pages.jsonl" and exists(manifest := relative(file, "corpus.json")):
+        if file.file_name == PAGES and exists(manifest := relative(file, MANIFEST)):
             sources = parse_versioned(text_of(manifest), Manifest, FORMAT_VERSION, manifest).sources
         # A book that several sources share takes the strictest licence among them.
         for source in sorted(sources, key=lambda source: bool(source.licence.commercial)):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from komatrain.console import say
+from komatrain.datasets.corpus.corpus import MANIFEST, PAGES
 from komatrain.datasets.formats import (
     acbf,
     coco,
@@ -130,9 +131,7 @@ def _may_hold_labels(broken: Address, wanted: str | None, found: Sequence[Addres
 def _without_outputs(found: dict[str, list[Address]], listing: Listing) -> dict[str, list[Address]]:
     """A corpus or a run that was written into the source's folder isn't part of the source."""
     nested = [
-        file
-        for file in found.get("pages", [])
-        if "/" in listing.inner_path(file) and exists(relative(file, "corpus.json"))
+        file for file in found.get("pages", []) if "/" in listing.inner_path(file) and exists(relative(file, MANIFEST))
     ]
     rest = {name: own for name, files in found.items() if (own := [file for file in files if file not in nested])}
     return rest or found
@@ -160,6 +159,9 @@ def detect(listing: Listing, wanted: str | None = None) -> tuple[str, Sequence[A
     alone = listing.files == [Address(str(listing.root))]
     if alone and wanted:
         return wanted, listing.files
+    at_top = {listing.inner_path(file): file for file in listing.files}
+    if wanted in (None, "pages") and at_top.keys() >= {PAGES, MANIFEST}:
+        return "pages", [at_top[PAGES]]  # a corpus, whatever was put in its folder since
     found: dict[str, list[Address]] = {}
     broken: dict[Address, UserError] = {}
     for file in listing.files:

@@ -116,6 +116,7 @@ class PageBuilder:
     def _regions(
         self, entry: LabelledImage, move: Move | None, bounds: Window, notes: list[Note]
     ) -> tuple[Region, ...]:
+        """Clipped and in floats, as a pages file gives them back, so that a corpus's fingerprint holds for both."""
         left, top, right, bottom = bounds
         regions = []
         for shape in entry.shapes:
@@ -124,12 +125,15 @@ class PageBuilder:
                     notes.append(Note(CLASS_IGNORED, "", shape.name))
                 continue
             score = shape.score if self.keeps_scores else None
-            region = Region(label, shape.box, shape.order, score, None, shape.panel, shape.polygon, shape.words)
-            if region.polygon and not all(math.isfinite(x + y) for x, y in region.polygon):
+            x0, y0, x1, y1 = shape.box
+            box = float(x0), float(y0), float(x1), float(y1)
+            polygon = shape.polygon and tuple((float(x), float(y)) for x, y in shape.polygon)
+            region = Region(label, box, shape.order, score, None, shape.panel, polygon, shape.words)
+            if polygon and not all(math.isfinite(x + y) for x, y in polygon):
                 raise UserError(f"{entry.file}: a polygon of {entry.image} has a coordinate that is no number.")
             if move:
                 region = moved(region, move)
-            x0, y0, x1, y1 = region.box
+                x0, y0, x1, y1 = region.box
             if not (left <= x0 < x1 <= right and top <= y0 < y1 <= bottom) or (move and math.isnan(sum(shape.box))):
                 if not all(map(math.isfinite, shape.box)):
                     raise UserError(f"{entry.file}: a box of {entry.image} has a coordinate that is no number.")

@@ -60,7 +60,7 @@ def exists(address: Address) -> bool:
 def book_name(folder: str) -> str:
     """An archive's book is named without its suffix."""
     name = folder.rpartition("/")[2]
-    suffix = next((suffix for suffix in kinds.BOOK_SUFFIXES if name.lower().endswith(suffix)), "")
+    suffix = next((suffix for suffix in (*kinds.BOOK_SUFFIXES, ".acbf") if name.lower().endswith(suffix)), "")
     return name[: len(name) - len(suffix)] or name
 
 

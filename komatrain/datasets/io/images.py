@@ -75,7 +75,7 @@ def _opened(address: Address) -> Iterator[Image.Image]:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and then misreads a turned one.
         source = open(address.path, "rb") if address.member is None else io.BytesIO(address.read_bytes())  # noqa: SIM115
     except FileNotFoundError:
-        raise UserError(f"{address}: no such image. If it moved, prepare the corpus again.") from None
+        raise UserError(f"{address}: no such image. If it moved, `komatrain relink` finds it again.") from None
     except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise UserError(f"{address} can't be opened: {error.strerror}.") from None
     with source, opened_image(source, address) as image:

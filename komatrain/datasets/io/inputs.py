@@ -12,7 +12,7 @@ from komatrain.datasets.io.containers import container
 from komatrain.datasets.io.folders import book_name, distinct_names, folder_of, natural
 from komatrain.datasets.io.images import Address, read_header
 from komatrain.datasets.io.kinds import IMAGE_SUFFIXES
-from komatrain.datasets.io.metadata import EPUB_INDEX, comic_info_direction, read_spine, require_no_embedded_pages
+from komatrain.datasets.io.metadata import EPUB_INDEX, comic_info_direction, read_acbf, read_spine
 from komatrain.datasets.io.paged import Paged
 from komatrain.datasets.io.unreadable import OnUnreadable
 from komatrain.datasets.io.walking import File, walk
@@ -61,6 +61,14 @@ def _is_comic_info(file: File) -> bool:
     return file.address.file_name.lower() == "comicinfo.xml"
 
 
+def _is_acbf(file: File) -> bool:
+    return file.address.file_name.lower().endswith(".acbf")
+
+
+def _is_read(file: File) -> bool:
+    return file.role != "other" or _is_comic_info(file) or _is_acbf(file)
+
+
 def _files(path: Path, encoding: str | None) -> Iterator[File]:
     """What komatrain wrote in a folder below `path`, such as crops, is left out."""
 
@@ -72,7 +80,7 @@ def _files(path: Path, encoding: str | None) -> Iterator[File]:
 
     for file in walk(path, encoding, written_by_komatrain):
         is_named = file.address == Address(str(path))
-        if is_named and file.role == "other" and not _is_comic_info(file):
+        if is_named and not _is_read(file):
             problem = UserError(f"{path} isn't an image, a book or a pages file, whose name ends in .jsonl.")
             yield File(file.address, "book", problem=problem)
         else:
@@ -101,12 +109,20 @@ class _Shelf:
                 self._folders[address.virtual_path][address] = self._numbered_pages(file)
             elif address.virtual_path.endswith(EPUB_INDEX):
                 self._epubs[address.virtual_path.removesuffix(EPUB_INDEX)] = address
-            elif address.file_name.lower().endswith(".acbf"):
-                require_no_embedded_pages(address)
+            elif _is_acbf(file):
+                self._add_acbf(address)
             elif _is_comic_info(file) and (direction := comic_info_direction(address)):
                 self._directions[folder_of(address)] = direction
         except UserError as error:
             self._unreadable(error)
+
+    def _add_acbf(self, address: Address) -> None:
+        """It is a book if it holds its pages, and otherwise describes the images beside it."""
+        pages, direction = read_acbf(address)
+        if pages:
+            self._folders[address.virtual_path][address] = list(pages)
+        if direction:
+            self._directions[address.virtual_path if pages else folder_of(address)] = direction
 
     def _pages_of_image(self, file: File) -> list[Slot]:
         if file.kind != "TIFF":
@@ -194,8 +210,7 @@ def gather(paths: Sequence[Path], unreadable: OnUnreadable, name_encoding: str |
             # A link to a file isn't followed: a folder of links is one book, wherever they lead.
             for file in _files(path.resolve() if path.is_dir() else path.parent.resolve() / path.name, name_encoding):
                 shelf.add(file)
-                is_read = file.role != "other" or file.address.member is not None or _is_comic_info(file)
-                if is_read:
+                if _is_read(file) or file.address.member is not None:
                     inputs.files.add(file.address.path)
     inputs.books = shelf.books()
     if not inputs.listed and not inputs.books:

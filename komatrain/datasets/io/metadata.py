@@ -1,4 +1,4 @@
-"""What a book says of its own pages: an EPUB's spine, and the direction in a ComicInfo.xml."""
+"""What a book says of its own pages: an EPUB's spine, an ACBF file's images, and the direction in a ComicInfo.xml."""
 
 import os
 from dataclasses import dataclass, field
@@ -8,12 +8,13 @@ from lxml import etree
 
 from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address
+from komatrain.datasets.io.xml_parsing import parsed_xml
 from komatrain.errors import UserError
 from komatrain.pages import Direction
 
 EPUB_INDEX = "/META-INF/container.xml"
 _COMIC_INFO: dict[str, Direction] = {"yesandrighttoleft": "rtl", "no": "ltr"}  # "Yes" is manga in either direction
-_SPINE: dict[str | None, Direction] = {"rtl": "rtl", "ltr": "ltr"}
+_DIRECTIONS: dict[str | None, Direction] = {"rtl": "rtl", "ltr": "ltr"}
 _PICTURES = ("{*}img", "{*}image")
 _LINKS = ("src", "{http://www.w3.org/1999/xlink}href", "xlink:href", "href")
 
@@ -35,9 +36,16 @@ def comic_info_direction(file: Address) -> Direction | None:
     return _COMIC_INFO.get((_xml(file).findtext("{*}Manga") or "").strip().lower())
 
 
-def require_no_embedded_pages(acbf: Address) -> None:
-    if any(image.get("href", "").startswith("#") for image in _xml(acbf).iter("{*}image")):
-        raise UserError(f"{acbf} holds pages inside itself. Run `komatrain prepare` on it, and give that corpus.")
+def read_acbf(file: Address) -> tuple[list[Address], Direction | None]:
+    """The pages that it holds inside itself, from the cover on, and the direction that it states."""
+    root = parsed_xml(file.read_bytes(), file)
+    links = dict.fromkeys(image.get("href", "") for image in root.iter("{*}image"))
+    pages = [embedded_image(file, link[1:]) for link in links if link.startswith("#")]
+    return pages, _DIRECTIONS.get((root.findtext(".//{*}reading-direction") or "").strip().lower())
+
+
+def embedded_image(acbf: Address, name: str) -> Address:
+    return acbf._replace(member=name if acbf.member is None else f"{acbf.member}/{name}")
 
 
 @dataclass
@@ -76,7 +84,7 @@ def read_spine(index: Address) -> Spine:
     order = package.find("{*}spine")
     if order is None:
         raise UserError(f"{package_file} has no spine. Mend it, or replace the book.")
-    spine = Spine(_SPINE.get(order.get("page-progression-direction")))
+    spine = Spine(_DIRECTIONS.get(order.get("page-progression-direction")))
     for reference in order.iterfind("{*}itemref"):
         try:
             if (item := items.get(reference.get("idref"))) is None:

@@ -261,11 +261,25 @@ def test_an_epub_of_text_is_refused(tmp_path):
     assert "shows no pictures" in read(lay_out(tmp_path, {"b.epub": zipped(epub({"1": "<p>Once</p>"}))}))[1]
 
 
-def test_pages_inside_an_acbf_file_are_named_and_can_be_read_by_their_ids(tmp_path):
-    data = b'<data><binary id="1.png">%s</binary></data>' % base64.b64encode(grey(10))
-    lay_out(tmp_path, {"b.acbf": b'<ACBF><image href="#1.png"/>%s</ACBF>' % data})
-    assert "holds pages inside itself" in read(tmp_path)[1]
-    assert load_image(Address(str(tmp_path / "b.acbf"), "1.png")).mean() == 10
+@pytest.mark.parametrize("packed", [False, True])
+def test_an_acbf_file_gives_the_pages_inside_it_in_its_own_order(tmp_path, packed):
+    images = b"".join(b'<image href="#%s"/>' % name for name in (b"z", b"z", b"lost", b"a"))
+    data = b"".join(
+        b'<binary id="%s">%s</binary>' % (name, base64.b64encode(grey(value)))
+        for name, value in ((b"a", 20), (b"z", 10))
+    )
+    files = {"b.acbf": b"<ACBF>%s<data>%s</data></ACBF>" % (images, data)}
+    lay_out(tmp_path, {"all.zip": zipped(files)} if packed else files)
+    (named,) = tmp_path.iterdir()
+    for path in (tmp_path, named):
+        books, problems = read(path)
+        assert books == {"b": [10, None, 20]} and "lost" in problems
+
+
+def test_an_acbf_file_gives_its_direction_to_the_images_beside_it(tmp_path):
+    stated = b'<ACBF><reading-direction>RTL</reading-direction><image href="1.png"/></ACBF>'
+    lay_out(tmp_path, {"a.cbz": zipped({"a.acbf": stated, "1.png": grey(10)}), "b/1.png": grey(20)})
+    assert [book.direction for book in gather([tmp_path], print).books] == ["rtl", None]
 
 
 JAPANESE = {f"第一巻/表ページ{number}.png": grey(value) for number, value in (("１０", 30), ("１", 10), ("２", 20))}
