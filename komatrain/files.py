@@ -79,12 +79,6 @@ def read_versioned(path: Path, kind: type[T], newest: int) -> T:
     return parse_versioned(read_text(path), kind, newest, path)
 
 
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    """An empty folder is no output yet, so it may be filled."""
-    if not overwrite and path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        raise UserError(f"{path} exists already. Choose another path, or pass --overwrite to replace it.")
-
-
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` in one step, or vanishes if the block fails."""

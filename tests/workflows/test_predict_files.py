@@ -91,7 +91,7 @@ def test_an_output_over_an_input_is_refused(given, options):
     Path("linked-strips").symlink_to("scans/b")
     for listing in ("listed.jsonl", "corpus/pages.jsonl"):
         write_pages(listing, [page(image=str(Path("scans/b/0.png").resolve()), size=(224, 320))])
-    put(Path("corpus/corpus.json"), "{}")
+    put(Path("corpus/corpus.json"), {"format_version": 2, "splits": {}})
     Path("models").mkdir()
     ranker = shutil.copy(require_model_file("order"), "models")
     before = everything()
