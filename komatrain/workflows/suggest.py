@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from komatrain.console import track
-from komatrain.datasets.corpus.corpus import Corpus, files_of_corpora, identity
+from komatrain.datasets.corpus.corpus import Corpus, corpus_folder, files_of_corpora, identity
 from komatrain.datasets.corpus.duplicates import sketch, with_content
 from komatrain.datasets.io.inputs import Inputs, gather
 from komatrain.datasets.io.unreadable import OnUnreadable, Skipped
@@ -110,7 +110,7 @@ def suggest(
     if not pipeline.detectors or pipeline.ranker:
         raise UserError("suggest takes detectors, such as --model text, and no reading-order model.")
     runs = [RunFolder(model) for model in models if RunFolder(model).exists]
-    corpora = [Corpus.load(path) for path in (*(run.corpus for run in runs), skip) if path]
+    corpora = [Corpus.load(corpus_folder(path) or path) for path in (*(run.corpus for run in runs), skip) if path]
     # A corpus may well use an earlier round's images, which are never touched.
     outputs.protect(file for corpus in corpora for file in corpus.files if not task_folder.keeps(file))
     outputs.protect(files_of_corpora(paths))

@@ -40,7 +40,10 @@ CASES = {
     },
     ("predict", "crops"): {PREDICT + " --out new.jsonl --crops {}": PREDICT_READS},
     ("predict", "draw"): {PREDICT + " --out new.jsonl --draw {}": PREDICT_READS},
-    ("suggest", "out"): {"suggest book.cbz --model run --skip corpus --out {}": [*CORPUS, "book.cbz", "run"]},
+    ("suggest", "out"): {
+        "suggest book.cbz --model run --skip corpus --out {}": [*CORPUS, "book.cbz", "run"],
+        "suggest book.cbz --model run --skip corpus/pages.jsonl --out {}": ["corpus", "scans"],
+    },
     ("convert", "out"): {
         "convert corpus --to coco --out {}": CORPUS,
         "convert corpus --to yolo --out {}": CORPUS,

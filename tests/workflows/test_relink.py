@@ -1,3 +1,4 @@
+import base64
 import shutil
 from pathlib import Path
 
@@ -79,3 +80,12 @@ def test_version_1_runs_in_a_folder_are_all_relinked(tmp_path):
         assert corpus.fingerprint == fingerprint and all(Path(own.image).is_file() for own in corpus.pages)
     with pytest.raises(UserError, match="isn't a corpus or a run"):
         relink(images, images)
+
+
+def test_the_images_inside_a_moved_acbf_file_are_found(tmp_path):
+    data = picture(tmp_path / "1.png").read_bytes()
+    body = '<body><page><image href="#p"/><frame points="1,1 90,1 90,90 1,90"/></page></body>'
+    binary = f'<binary id="p">{base64.b64encode(data).decode()}</binary>'
+    corpus = prepare(put(tmp_path / "old" / "b.acbf", f"<ACBF>{body}<data>{binary}</data></ACBF>"), tmp_path / "c")
+    (outcome,) = relink(corpus.folder, (tmp_path / "old").rename(tmp_path / "new"))
+    assert (outcome.relinked, contents(corpus)) == (1, [data])

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 
 from komatrain.datasets.corpus.duplicates import image_digest, page_digest
 from komatrain.datasets.io.folders import Listing
 from komatrain.datasets.io.images import Address, address_of
+from komatrain.datasets.io.metadata import is_acbf, read_acbf
 from komatrain.errors import UserError
 from komatrain.files import shared_length
 from komatrain.pages import Page, Window
@@ -23,7 +25,11 @@ class ImageSearch:
     @cached_property
     def _by_size(self) -> dict[int, list[Address]]:
         index = defaultdict(list)
-        for file in self._listing.files:
+        files = list(self._listing.files)
+        for book in filter(is_acbf, self._listing.files):
+            with suppress(UserError):
+                files += read_acbf(book)[0]
+        for file in files:
             try:
                 index[file.file_size()].append(file)
             except (UserError, OSError):

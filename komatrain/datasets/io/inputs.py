@@ -12,7 +12,7 @@ from komatrain.datasets.io.containers import container
 from komatrain.datasets.io.folders import book_name, distinct_names, folder_of, natural
 from komatrain.datasets.io.images import Address, read_header
 from komatrain.datasets.io.kinds import IMAGE_SUFFIXES
-from komatrain.datasets.io.metadata import EPUB_INDEX, comic_info_direction, read_acbf, read_spine
+from komatrain.datasets.io.metadata import EPUB_INDEX, comic_info_direction, is_acbf, read_acbf, read_spine
 from komatrain.datasets.io.paged import Paged
 from komatrain.datasets.io.unreadable import OnUnreadable
 from komatrain.datasets.io.walking import File, walk
@@ -61,12 +61,8 @@ def _is_comic_info(file: File) -> bool:
     return file.address.file_name.lower() == "comicinfo.xml"
 
 
-def _is_acbf(file: File) -> bool:
-    return file.address.file_name.lower().endswith(".acbf")
-
-
 def _is_read(file: File) -> bool:
-    return file.role != "other" or _is_comic_info(file) or _is_acbf(file)
+    return file.role != "other" or _is_comic_info(file) or is_acbf(file.address)
 
 
 def _files(path: Path, encoding: str | None) -> Iterator[File]:
@@ -109,7 +105,7 @@ class _Shelf:
                 self._folders[address.virtual_path][address] = self._numbered_pages(file)
             elif address.virtual_path.endswith(EPUB_INDEX):
                 self._epubs[address.virtual_path.removesuffix(EPUB_INDEX)] = address
-            elif _is_acbf(file):
+            elif is_acbf(address):
                 self._add_acbf(address)
             elif _is_comic_info(file) and (direction := comic_info_direction(address)):
                 self._directions[folder_of(address)] = direction

@@ -36,6 +36,10 @@ def comic_info_direction(file: Address) -> Direction | None:
     return _COMIC_INFO.get((_xml(file).findtext("{*}Manga") or "").strip().lower())
 
 
+def is_acbf(file: Address) -> bool:
+    return file.file_name.lower().endswith(".acbf")
+
+
 def read_acbf(file: Address) -> tuple[list[Address], Direction | None]:
     """The pages that it holds inside itself, from the cover on, and the direction that it states."""
     root = parsed_xml(file.read_bytes(), file)
