@@ -24,7 +24,7 @@ class Lite:
     terms = Terms("lite holds no Ultralytics code or weights, and komatrain claims nothing in its weights or exports.")
     own_names: Sequence[str] = tuple(SIZES)
     own_optimizers: Sequence[str] = ()
-    output_layers = r"/head/Conv$"
+    output_layers = r"^/model/Conv(_\d+)?$"
 
     def start_from(self, name: str, fetch: bool) -> Start | None:
         if not name.startswith(TIMM_PREFIX):
@@ -50,7 +50,7 @@ class Lite:
         return asked
 
     def decoder(self, model: Any) -> Module:
-        from komatrain.models.lite.network import Decoder
+        from komatrain.models.lite.decoder import Decoder
 
         return Decoder(model)
 

@@ -1,14 +1,15 @@
-"""Which cells answer for each labelled box, and how wrong the network is."""
+"""Which cells answer for each labelled box, and how wrong the network is. Lengths here are in cells."""
 
 import torch
 from torch import Tensor, distributed
 from torch.nn import functional
 
+from komatrain.models.lite.edges import edge_loss
 from komatrain.models.lite.network import cell_centres, distances
 
-CELLS_PER_BOX = 10
-BOX_WEIGHT = 2.0
-SIDE_WEIGHT = 1.0
+CELLS_PER_BOX = {8: 10, 16: 20}
+"""By stride. The coarser level is for larger boxes."""
+OVERLAP_WEIGHT = 2.0
 
 
 def _area(sizes: Tensor) -> Tensor:
@@ -27,14 +28,14 @@ def _distances_to(boxes: Tensor, centres: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def assign(drawn: Tensor, scores: Tensor, centres: Tensor, boxes: Tensor, stride: int) -> tuple[Tensor, Tensor]:
+def assign(drawn: Tensor, scores: Tensor, centres: Tensor, boxes: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """For each box, the cells that draw it best, and each one's IoU with it: 0 for a cell that isn't to be its own."""
     sample, label = boxes[:, 0].long(), boxes[:, 5].long()
     wanted = _distances_to(boxes[:, None, 1:5], centres)
     overlap, union = _overlap_and_union(drawn[sample], wanted)
-    iou = (overlap / union).clamp(min=1e-3) * (wanted.amin(dim=2) >= -stride / 2)
+    iou = (overlap / union).clamp(min=1e-3) * (wanted.amin(dim=2) >= -0.5)
     fit = iou**4 * scores[sample, :, label].sigmoid().sqrt()
-    cells = fit.topk(min(CELLS_PER_BOX, len(centres)), dim=1).indices
+    cells = fit.topk(min(count, len(centres)), dim=1).indices
     iou = iou.gather(1, cells)
     # A cell that two boxes want goes to the one that it draws better.
     places = sample[:, None] * len(centres) + cells
@@ -49,6 +50,16 @@ def _known(unknown: Tensor, centres: Tensor, scores: Tensor) -> Tensor:
     return hits.transpose(1, 2) == 0
 
 
+def _box_loss(drawn: Tensor, wanted: Tensor) -> Tensor:
+    """Generalised IoU, and each side's error as a share of the box."""
+    overlap, union = _overlap_and_union(drawn, wanted)
+    outer = torch.maximum(drawn, wanted)
+    hull = _area(outer[..., :2] + outer[..., 2:]) + 1e-6
+    extent = (wanted[..., :2] + wanted[..., 2:]).repeat(1, 1, 2) + 1
+    side_error = ((drawn - wanted).abs() / extent).clamp(max=2).sum(dim=2)
+    return OVERLAP_WEIGHT * (2 - overlap / union - union / hull) + side_error
+
+
 class LiteLoss:
     is_sum = False
 
@@ -56,30 +67,35 @@ class LiteLoss:
         self.stride = stride
         self.shared = shared
 
+    def _over(self, loss: Tensor, weight: Tensor) -> Tensor:
+        """The loss per unit of weight on all devices, given that Lightning averages over them."""
+        if not self.shared:
+            return loss / weight.clamp(min=1)
+        distributed.all_reduce(weight)
+        return loss / weight.clamp(min=1) * distributed.get_world_size()
+
     def __call__(
-        self, outputs: Tensor, size: tuple[int, int], boxes: Tensor, unknown: Tensor, progress: float
+        self,
+        outputs: tuple[Tensor, Tensor | None],
+        size: tuple[int, int],
+        boxes: Tensor,
+        unknown: Tensor,
+        progress: float,
     ) -> Tensor:
-        centres = cell_centres(outputs, self.stride)
-        raw, scores = outputs.float().flatten(2).transpose(1, 2).tensor_split([4], dim=2)
-        cells, iou = assign(distances(raw.detach(), self.stride), scores, centres, boxes, self.stride)
+        maps, edges = outputs
+        in_cells = maps.new_tensor([1, *[1 / self.stride] * 4, 1])
+        boxes, unknown = boxes * in_cells, unknown * in_cells
+        centres = cell_centres(maps)
+        raw, scores = maps.flatten(2).transpose(1, 2).tensor_split([4], dim=2)
+        cells, iou = assign(distances(raw.detach()), scores, centres, boxes, CELLS_PER_BOX[self.stride])
         sample, label = (boxes[:, column, None].long().expand_as(cells) for column in (0, 5))
 
         targets = torch.zeros_like(scores).index_put_((sample, cells, label), iou, accumulate=True).clamp_(max=1)
         score_loss = functional.binary_cross_entropy_with_logits(scores, targets, reduction="none")
         if len(unknown):
             score_loss = score_loss * _known(unknown, centres, scores)
-
-        own, wanted = distances(raw[sample, cells], self.stride), _distances_to(boxes[:, None, 1:5], centres[cells])
-        overlap, union = _overlap_and_union(own, wanted)
-        outer = torch.maximum(own, wanted)
-        hull = _area(outer[..., :2] + outer[..., 2:]) + 1e-6
-        giou_loss = 2 - overlap / union - union / hull
-        extent = (boxes[:, None, 3:5] - boxes[:, None, 1:3]).repeat(1, 1, 2) + self.stride
-        side_loss = ((own - wanted).abs() / extent).clamp(max=2).sum(dim=2)
-        box_loss = (BOX_WEIGHT * giou_loss + SIDE_WEIGHT * side_loss) * iou
-
-        total = iou.sum()
-        if self.shared:
-            distributed.all_reduce(total)
-        devices = distributed.get_world_size() if self.shared else 1
-        return (score_loss.sum() + box_loss.sum()) / total.clamp(min=1) * devices
+        box_loss = _box_loss(distances(raw[sample, cells]), _distances_to(boxes[:, None, 1:5], centres[cells]))
+        loss = self._over(score_loss.sum() + (box_loss * iou).sum(), iou.sum())
+        if edges is None:
+            return loss
+        return loss + self._over(*edge_loss(edges, boxes[:, 0].long(), boxes[:, 1:5]))

@@ -3,9 +3,9 @@
 Each cell of that level gives a score for each class, and its distance to each of a box's four sides.
 """
 
-import copy
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from msgspec.structs import replace
@@ -16,10 +16,11 @@ from torch.nn.utils import fuse_conv_bn_eval
 from komatrain.labels import LabelSpec
 from komatrain.models.family import Start
 from komatrain.models.lite.architecture import SIZES, TIMM_PREFIX, Architecture
+from komatrain.models.lite.edges import EDGE_CHANNELS
 
 FIRST_SCORE = 0.02
 FIRST_REACH = 3.0
-"""In strides."""
+"""In cells."""
 
 
 class Layer(nn.Module):
@@ -85,54 +86,43 @@ class LiteNetwork(nn.Module):
         nn.init.normal_(self.head.weight, std=0.01)
         first = [math.log(FIRST_REACH)] * 4 + [math.log(FIRST_SCORE / (1 - FIRST_SCORE))] * classes
         self.head.bias = nn.Parameter(torch.tensor(first))
+        self.edge_head = nn.Conv2d(neck, EDGE_CHANNELS, 1) if architecture.finds_edges else None
+        if self.edge_head:
+            nn.init.normal_(self.edge_head.weight, std=0.01)
+            self.edge_head.bias = nn.Parameter(torch.tensor([-2.0] * 4 + [0.0] * 4))
 
-    def forward(self, images: Tensor) -> Tensor:
-        """(sample, 4 + classes, row, column)."""
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
+        """(sample, 4 + classes, row, column), and any edge maps."""
         *finer, coarsest = self.backbone(images)
         features = self.top(coarsest)
         for level, lateral, merge in zip(reversed(finer), self.laterals, self.merges, strict=False):
             features = merge(lateral(level) + functional.interpolate(features, scale_factor=2.0))
-        # bf16 would round a long distance by several pixels.
-        with torch.autocast(images.device.type, enabled=False):
-            outputs: Tensor = self.head(features.to(self.head.weight.dtype))
-        return outputs
+        features = features.float()
+        return _in_fp32(self.head, features), self.edge_head and _in_fp32(self.edge_head, features)
 
 
-def cell_centres(outputs: Tensor, stride: int) -> Tensor:
-    """(cell, x and y), in pixels."""
+def _in_fp32(head: Any, features: Tensor) -> Tensor:
+    """bf16 would round a long distance by several pixels."""
+    with torch.autocast(features.device.type, enabled=False):
+        return functional.conv2d(features, head.weight.float(), head.bias.float())
+
+
+def cell_centres(outputs: Tensor) -> Tensor:
+    """(cell, x and y), in cells."""
     rows, columns = (torch.arange(side, device=outputs.device, dtype=torch.float32) for side in outputs.shape[2:])
-    return (torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2).flatten(0, 1) + 0.5) * stride
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2).flatten(0, 1) + 0.5
 
 
-def distances(raw: Tensor, stride: int) -> Tensor:
-    """They go down to minus half a cell, so that the nearest cell can draw a box that holds no cell's centre."""
-    return (raw.clamp(max=10).exp() - 0.5) * stride
-
-
-class Decoder(nn.Module):
-    def __init__(self, model: LiteNetwork) -> None:
-        super().__init__()
-        self.model = copy.deepcopy(model).float().eval()
-        for parent in list(self.model.modules()):
-            for name, child in parent.named_children():
-                if isinstance(child, Layer):
-                    setattr(parent, name, child.fused())
-        self.eval().requires_grad_(False)
-
-    def forward(self, images: Tensor) -> Tensor:
-        outputs = self.model(images).float()
-        stride = self.model.architecture.stride
-        cells = outputs.flatten(2)
-        before, after = distances(cells[:, :4], stride).chunk(2, dim=1)
-        middle = cell_centres(outputs, stride).T + (after - before) / 2
-        return torch.cat([middle, before + after, cells[:, 4:].sigmoid()], dim=1)
+def distances(raw: Tensor) -> Tensor:
+    """In cells. They go down to minus a half, so that the nearest cell can draw a box that holds no cell's centre."""
+    return raw.clamp(max=10).exp() - 0.5
 
 
 def _architecture(name: str, main: LabelSpec) -> Architecture:
     is_timm = name.startswith(TIMM_PREFIX)
     architecture = Architecture(backbone=name.removeprefix(TIMM_PREFIX)) if is_timm else SIZES[name]
     if main.name == "panel":  # few and large: a coarser level with a wider view
-        return replace(architecture, stride=16, neck=architecture.neck * 3 // 2, dilations=(2, 3))
+        return replace(architecture, stride=16, neck=architecture.neck * 4 // 3, dilations=(2, 3), finds_edges=True)
     return architecture
 
 
