@@ -22,7 +22,13 @@ from komatrain.workflows.prepare import prepare
 
 MANGA = ("tojime_no_siora", "rasetugari", "tencho_isoro", "balloon_dream")
 COMICSCENE = ("Champ", "Treasure_Comics")
+SEEDS = (0, 1, 2)
 KOMATRAIN = (sys.executable, "-m", "komatrain")
+
+
+def spread(values: Sequence[float], digits: int = 1) -> str:
+    """The mean and the range."""
+    return f"{sum(values) / len(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class WandbTracking(pl.Callback):
             project=options.project,
             entity=options.entity,
             group=options.group,
-            name=run.path.name,
+            name=run.home.path.name,
             id=run.record.id,
             resume=None if offline else "allow",
             dir=run.path,

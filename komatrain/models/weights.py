@@ -10,7 +10,7 @@ from komatrain.configs.schema import DetectorConfig
 from komatrain.errors import UserError, nearest
 from komatrain.files import write_file
 from komatrain.models.family import Start, Weights
-from komatrain.models.locating import SHIPPED, model_file
+from komatrain.models.locating import SHIPPED, starting_file
 from komatrain.models.registry import FAMILIES, family_named, family_of_file
 
 
@@ -35,7 +35,7 @@ def as_stored(model: torch.nn.Module) -> torch.nn.Module:
 
 
 def _start_from(name: str, fetch: bool) -> Start:
-    if path := model_file(name):
+    if path := starting_file(name):
         weights = read_weights(path)
         return Start(family_named(weights.info.family), weights)
     for family in FAMILIES.values():

@@ -1,6 +1,6 @@
 """The detector's DataModule: each rank's part of each batch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import cv2
@@ -13,6 +13,7 @@ from komatrain.configs.schema import DetectorConfig
 from komatrain.datasets.training.batches import BatchMaker, Draw
 from komatrain.datasets.training.sampler import DrawOrder
 from komatrain.errors import UserError
+from komatrain.parallel import threaded_map
 
 
 class TensorBatch(NamedTuple):
@@ -75,15 +76,32 @@ def _one_thread(_: int) -> None:
     cv2.setNumThreads(0)
 
 
+class _MadeAhead:
+    """Batches from a thread, which starts at once, where a worker process would first import torch."""
+
+    def __init__(self, batches: Batches, draws: Draws) -> None:
+        self.batches = batches
+        self.draws = draws
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def __iter__(self) -> Iterator[TensorBatch]:
+        return threaded_map(self.batches.__getitem__, self.draws, threads=1)
+
+
 class DetectorData(pl.LightningDataModule):
-    def __init__(self, batches: Batches, draws: Draws, workers: int, pinned: bool) -> None:
+    def __init__(self, batches: Batches, draws: Draws, workers: int, pinned: bool, on_thread: bool) -> None:
         super().__init__()
         self.batches = batches
         self.draws = draws
         self.workers = workers
         self.pinned = pinned
+        self.on_thread = on_thread
 
-    def train_dataloader(self) -> DataLoader[TensorBatch]:
+    def train_dataloader(self) -> Iterable[TensorBatch]:
+        if self.on_thread:
+            return _MadeAhead(self.batches, self.draws)
         # Spawned everywhere, as on Windows and macOS: a fork of a process with threads can hang.
         workers: dict[str, Any] = {
             "multiprocessing_context": "spawn",

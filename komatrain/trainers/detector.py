@@ -15,6 +15,7 @@ from pytorch_lightning.strategies import DDPStrategy
 
 from komatrain.callbacks.averaging import Averaging
 from komatrain.callbacks.checkpoints import Checkpoints, KeepingPrevious
+from komatrain.callbacks.free_cores import KeepToFreeCores
 from komatrain.callbacks.metrics import LogResults
 from komatrain.callbacks.progress import ShowProgress
 from komatrain.callbacks.ready import ReadySelection
@@ -92,6 +93,8 @@ def _callbacks(
     points = start.info.points if start.info else {}
     selection = ReadySelection(run, state, averaging, plan.info, plan.val, cache, plan.continues, points)
     callbacks: list[pl.Callback] = [averaging, selection, LogResults(state, settings_of(config))]
+    if config.train.minutes and torch.get_num_threads() > 1:
+        callbacks.append(KeepToFreeCores(torch.get_num_threads()))
     if is_first:
         callbacks.append(ShowProgress(state))
     if is_first and config.wandb.project:
@@ -142,7 +145,8 @@ def fit_detector(
     if checkpoint and (saved := torch.load(checkpoint, "cpu", weights_only=True, mmap=True)["run_state"])["done"]:
         state.restore(saved)
         return state
-    torch.set_num_threads(cores())
+    on_thread = config.trainer.loader_core and hardware.device == "cpu" and cores() > 1 and not config.trainer.workers
+    torch.set_num_threads(cores() - 1 if on_thread else cores())
     torch.manual_seed(config.seed)
     family = start.family
     model = family.build(config.model, start, plan.info.label_specs)
@@ -166,7 +170,7 @@ def fit_detector(
             )
         _trainer(config, hardware, ranks, callbacks, extras.loggers).fit(
             module,
-            datamodule=DetectorData(batches, draws, _workers(config, hardware), hardware.device == "cuda"),
+            datamodule=DetectorData(batches, draws, _workers(config, hardware), hardware.device == "cuda", on_thread),
             ckpt_path=checkpoint,
             weights_only=True,
         )

@@ -4,7 +4,7 @@ torch's own Muon takes only 2-D weights, and like Ultralytics' it always works i
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -20,10 +20,28 @@ def suits_muon(parameter: Tensor) -> bool:
     return parameter.ndim > 1 and min(len(parameter), parameter[0].numel() // 2) >= 16
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalised(matrices.mT).mT
+def _wide_orthogonalised(matrices: Tensor) -> Tensor:
+    """The same rounds, worked on the small square `M @ M.T` and applied to `M` once. bf16 is too coarse for this."""
     a, b, c = _NEWTON_SCHULZ
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    gram = matrices @ matrices.mT
+    product = None
+    for rounds_left in reversed(range(5)):
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        product = factor if product is None else factor @ product
+        if rounds_left:
+            gram = factor @ gram @ factor
+    return cast(Tensor, product) @ matrices
+
+
+def orthogonalised(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT, dtype).mT
+    if matrices.shape[2] >= 4 * matrices.shape[1]:
+        return _wide_orthogonalised(matrices)
+    a, b, c = _NEWTON_SCHULZ
+    matrices = matrices.to(dtype)
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(5):
         gram = matrices @ matrices.mT
@@ -60,7 +78,7 @@ class Muon(torch.optim.AdamW):
             momentum = state["exp_avg"].lerp_(parameter.grad, 1 - beta)
             directions.append(parameter.grad.lerp_(momentum, beta).movedim(1, -1).flatten(1))
             parameter.grad = None
-        steps = orthogonalised(torch.stack(directions).to(self.dtype))
+        steps = orthogonalised(torch.stack(directions), self.dtype)
         for parameter, step in zip(parameters, steps, strict=True):
             weight = parameter.mul_(1 - lr * group["weight_decay"]).movedim(1, -1)
             weight.add_(step.reshape(weight.shape), alpha=-lr * _ADAM_STEP * max(step.shape) ** 0.5)

@@ -135,5 +135,5 @@ def fit_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, lineage: Li
     if several > len(pages):
         summary.append(f"Skipped {counted(several - len(pages), 'page')} without people's panels and order.")
     write_csv(run.results_file, _rows(results))
-    write_report(run.path / "report.html", f"Reading order: {run.path.name}", tables)
+    write_report(run.path / "report.html", f"Reading order: {run.home.path.name}", tables)
     return [*summary, "report.html has the figures by book and layout, and the pages whose labels are worth a look."]

@@ -10,7 +10,7 @@ def test_orthogonalising_keeps_the_directions_and_evens_their_lengths(shape, dty
     matrices = (
         torch.randn(3, *shape, generator=torch.Generator().manual_seed(0)) * torch.tensor([1e-4, 1, 50])[:, None, None]
     )
-    result = orthogonalised(matrices.to(dtype)).float()
+    result = orthogonalised(matrices, dtype).float()
     left, _, right = torch.linalg.svd(matrices, full_matrices=False)
     lengths = torch.linalg.svdvals(result)
     assert lengths.min() > 0.6 and lengths.max() < 1.25

@@ -6,3 +6,5 @@ model:
 train:
   average_decay: 0.995
   average_ramp: 100
+trainer:
+  loader_core: true

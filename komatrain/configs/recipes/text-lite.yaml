@@ -3,3 +3,5 @@ base: text
 model:
   weights: lite
   first_reach: null
+trainer:
+  loader_core: true

@@ -12,9 +12,12 @@ from komatrain.models.hardware import DTYPES, Hardware
 from komatrain.models.registry import family_named
 
 
-def as_input(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+def as_input(pixels: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """From 8-bit (sample, row, column, RGB). The result is channels-last without a copy."""
-    return pixels.permute(0, 3, 1, 2).to(dtype) / 255
+    if dtype is None:
+        device = pixels.device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
+    return pixels.permute(0, 3, 1, 2).to(dtype).div_(255)
 
 
 class TorchNetwork:
