@@ -8,9 +8,16 @@ BIN := .venv/bin
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
+# Datumaro checks the files that `convert` writes. It gets an environment of its own, as a user's would be.
+.venv-datumaro/.installed:
+	$(PYTHON) -m venv .venv-datumaro
+	.venv-datumaro/bin/pip install --quiet "datumaro==1.13.12"
+	touch $@
+
 demo: .venv/.installed
 	$(BIN)/komatrain demo --out demo --overwrite
 
+# Needs libarchive, which macOS and most Linux systems have (Debian: libarchive13).
 test: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -19,7 +26,7 @@ test: .venv/.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Needs Chromium, Node with npm, and Tesseract. Installs the TFLite extra, which is about 1 GB.
-test-system: .venv/.installed
+test-system: .venv/.installed .venv-datumaro/.installed
 	$(BIN)/pip install --quiet --editable ".[dev,tflite]"
 	$(BIN)/pytest -m system
 

@@ -46,9 +46,7 @@ def tesseract_words(page: Page, language: str) -> Page:
 
 
 def _shown(results: list, label: str) -> dict[str, float]:
-    printing.evaluation(
-        [replace(one, **{other: None for other in ("text", "sfx", "panel") if other != label}) for one in results]
-    )
+    printing.evaluation([replace(one, labels={label: one.labels[label]}) for one in results])
     return {one.candidate: round(one.labels[label].ready, 4) for one in results}
 
 

@@ -60,11 +60,11 @@ def quality(bench: Bench) -> dict[str, object]:
     return results
 
 
-def _updates_a_second(bench: Bench, family: str, task: str, seed: int, *settings: str) -> float:
+def _updates_a_second(bench: Bench, family: str, task: str, *settings: str) -> float:
     """Over a few seconds past the warm-up, with the pages cached, and batches made on the clock."""
     recipe, weights = recipe_of(family, task)
     clock = "trainer.callbacks=[benchmarks.probes.UpdateRate]"
-    steady = (weights, f"seed={seed}", "train.minutes=2", "train.generated_pages=20", "train.repeats=99", clock)
+    steady = (weights, "train.minutes=2", "train.generated_pages=20", "train.repeats=99", clock)
     corpus = bench.corpus("few", bench.books(MANGA[0]), val=[f"{MANGA[0]}:24-26"], test=[f"{MANGA[0]}:27-45"])
     stdout = bench.train(recipe, "rate", corpus, *steady, *settings)[1].stdout
     return float(json.loads(stdout.splitlines()[0]))
@@ -74,8 +74,7 @@ def rate(bench: Bench) -> dict[str, object]:
     results = {}
     for task, precision in product(TASKS, ("bf16", "fp32")):
         rates = {
-            family: 8 * _updates_a_second(bench, family, task, 0, f"trainer.precision={precision}")
-            for family in MINUTES
+            family: 8 * _updates_a_second(bench, family, task, f"trainer.precision={precision}") for family in MINUTES
         }
         results[f"{task}, {precision}"] = {
             **{f"{family}, samples a second": round(own) for family, own in rates.items()},
@@ -87,10 +86,10 @@ def rate(bench: Bench) -> dict[str, object]:
 def crowded(bench: Bench) -> dict[str, object]:
     results = {}
     for family in MINUTES:
-        idle = _updates_a_second(bench, family, "text", 0)
+        idle = _updates_a_second(bench, family, "text")
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
             try:
-                beside = _updates_a_second(bench, family, "text", 0)
+                beside = _updates_a_second(bench, family, "text")
             finally:
                 other.kill()
         results[family] = {

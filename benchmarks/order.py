@@ -25,7 +25,11 @@ def _books(bench: Bench) -> Corpus:
 
 
 def leave_one_out(recipe: str, bench: Bench) -> list[str]:
-    return list(RunFolder(bench.train(recipe, recipe, _books(bench))[0]).record.summary[:-1])
+    return list(
+        RunFolder(bench.train(recipe, recipe, _books(bench), f"order.baseline={recipe == 'order'}")[0]).record.summary[
+            :-1
+        ]
+    )
 
 
 def shipped(bench: Bench) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -10,15 +9,15 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from benchmarks.setting import KOMATRAIN, MANGA, Bench, Timing, main, timed
+from benchmarks.peer import EXPERT, stock, yolo_copy
+from benchmarks.setting import KOMATRAIN, MANGA, Bench, main, timed
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.generated.look import STYLES
 from komatrain.datasets.io.images import encode, load_page
 from komatrain.datasets.page_scale import working_pixels
 from komatrain.evaluation.operating_point import judge_at, search
 from komatrain.evaluation.ready import Truth
-from komatrain.evaluation.report import Chart, draw_chart
-from komatrain.files import write_file, write_json
+from komatrain.files import write_file
 from komatrain.inference.detection import detect
 from komatrain.labels import spec_of
 from komatrain.models.hardware import choose_hardware
@@ -27,99 +26,8 @@ from komatrain.models.locating import require_model_file
 from komatrain.pages import read_pages, write_pages
 from komatrain.parallel import cores
 from komatrain.runs.folder import RunFolder
-from komatrain.workflows.convert import convert
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.generate import generate
-
-USABLE = 0.7
-_EXPERT = {
-    "batch": 8,
-    "nbs": 8,
-    "rect": True,
-    "cache": True,
-    "mosaic": 0,
-    "optimizer": "AdamW",
-    "lr0": 0.003,
-    "warmup_bias_lr": 0,
-    "val": False,
-}
-TUNED = {
-    "panel": _EXPERT | {"imgsz": 320, "scale": 0.1, "translate": 0.03, "flipud": 0.3, "warmup_epochs": 2, "epochs": 38},
-    "text": _EXPERT | {"imgsz": 640, "batch": 4, "nbs": 4, "scale": 0.2, "fliplr": 0, "warmup_epochs": 1, "epochs": 12},
-}
-OURS = {"panel": ("model.size=320", "train.repeats=2", "train.generated=0"), "text": ("train.repeats=3",)}
-"""The peer's image size for panels, and no pages to draw first; short epochs, for a curve with many points."""
-Curve = list[tuple[float, float]]
-
-
-def stock(bench: Bench, name: str, action: str, **job: object) -> tuple[Path, Timing]:
-    folder = bench.out / "stock" / name
-    shutil.rmtree(folder, ignore_errors=True)
-    write_json(folder / "job.json", {"folder": str(folder), "started": time.time(), **job})
-    return folder, timed(sys.executable, Path(__file__).with_name("stock.py"), action, folder / "job.json")
-
-
-def yolo_copy(bench: Bench, corpus: Corpus, task: str) -> str:
-    """Stock rewrites images and leaves caches beside them, so it gets copies."""
-    return str(convert(corpus.folder, "yolo", bench.out / "yolo" / task, labels=[task], overwrite=True) / "data.yaml")
-
-
-def stock_curve(folder: Path, corpus: Corpus, task: str) -> Curve:
-    """Each snapshot at its own best operating point. Scoring happens afterwards, so it costs the peer no time."""
-    truth = Truth(corpus.split("val"), spec_of(task))
-    snapshots = sorted(folder.glob("at-*.pt"))
-
-    def point(snapshot: Path) -> tuple[float, float]:
-        found = [one[task] for one in detect(load_detector(snapshot), truth.pages)]
-        return float(snapshot.stem[3:]), judge_at(search(truth, found), truth, found).ready
-
-    curve = []
-    for number, snapshot in enumerate(snapshots):  # every one up to the mark, and a few after it
-        if not any(ready >= USABLE for _, ready in curve) or (len(snapshots) - 1 - number) % 2 == 0:
-            curve.append(point(snapshot))
-    return curve
-
-
-def time_to_usable(curve: Curve) -> float | None:
-    return next((round(at, 1) for at, ready in curve if ready >= USABLE), None)
-
-
-def race(task: str, bench: Bench) -> dict[str, object]:
-    """All three get the same time. Stock as shipped goes on, if need be, until the target ratio is settled."""
-    corpus, seconds = bench.task_corpus(task), 60 * (bench.minutes or 2)
-    shutil.rmtree(cold := bench.out / "cold-cache", ignore_errors=True)
-    settings = ("model.weights=yolo11n.yaml", f"train.minutes={(seconds - 3) / 60}", f"cache.dir={cold}", *OURS[task])
-    run, timing = bench.train(task, f"{task}-race", corpus, *settings)
-    rows = RunFolder(run).results()
-    unclocked = timing.seconds - rows[-1]["seconds"]  # starting Python, and ending it too, all charged to the start
-    curves = {"komatrain": [(row["seconds"] + unclocked, row["val/ready"]) for row in rows]}
-    longer = max(seconds, 10 * (time_to_usable(curves["komatrain"]) or 0) + 45)  # and an epoch more, to have a snapshot
-    job = {"weights": "yolo11n.yaml", "data": yolo_copy(bench, corpus, task)}
-    # `time` stretches stock's schedule to the budget, less its start-up. Its bf16 and channels-last are CUDA-only.
-    tuned = TUNED[task] | {"time": (seconds - 8) / 3600}
-    folder, _ = stock(bench, f"{task}-tuned", "train", settings=tuned, threads=cores(), seconds=seconds, **job)
-    curves["stock tuned"] = stock_curve(folder, corpus, task)
-    folder, _ = stock(bench, f"{task}-shipped", "train", settings={}, seconds=longer, **job)
-    curves["stock as shipped"] = stock_curve(folder, corpus, task)
-    lines = {name: ([at for at, _ in curve], [ready for _, ready in curve]) for name, curve in curves.items()}
-    write_file(
-        bench.out / "results" / f"race-{task}.svg",
-        draw_chart(Chart(f"{task}: YOLO11n, no pretraining", "seconds from process start", lines)),
-    )
-    usable = {name: time_to_usable(curve) for name, curve in curves.items()}
-    ours = usable["komatrain"]
-    return {
-        "seconds to 70%": usable,
-        "sooner than": {
-            name: f"{at / ours:.1f}x" if at else f"over {curves[name][-1][0] / ours:.1f}x"
-            for name, at in usable.items()
-            if ours and name != "komatrain"
-        },
-        f"best ready within {seconds:g} s": {
-            name: max((ready for at, ready in curve if at <= seconds + 2), default=0) for name, curve in curves.items()
-        },
-        "curves": {name: " ".join(f"{at:.0f}s:{ready:.0%}" for at, ready in curve) for name, curve in curves.items()},
-    }
 
 
 def throughput(architecture: str, size: int, bench: Bench) -> dict[str, object]:
@@ -128,7 +36,7 @@ def throughput(architecture: str, size: int, bench: Bench) -> dict[str, object]:
     on_gpu, batch = hardware.device == "cuda", 16 if hardware.device == "cuda" else 4
     if not on_gpu:  # a few pages are enough to time, and keep an epoch short
         corpus = bench.corpus("few", bench.books(MANGA[0]), val=[f"{MANGA[0]}:24-24"], test=[f"{MANGA[0]}:25-45"])
-    settings = {"imgsz": size, "batch": batch} | (_EXPERT | {"batch": batch, "nbs": batch} if on_gpu else {})
+    settings = {"imgsz": size, "batch": batch} | (EXPERT | {"batch": batch, "nbs": batch} if on_gpu else {})
     job = {
         "weights": architecture,
         "data": yolo_copy(bench, corpus, "text"),
@@ -258,8 +166,6 @@ if __name__ == "__main__":
     main(
         __doc__,
         {
-            "text": partial(race, "text"),
-            "panel": partial(race, "panel"),
             "yolo11s-1024": partial(throughput, "yolo11s.yaml", 1024),
             "yolo11n-640": partial(throughput, "yolo11n.yaml", 640),
             "predict": predict,

@@ -1,12 +1,13 @@
 """The peer, in a process of its own that never imports komatrain: `python stock.py train|predict JOB.json`."""
 
 import contextlib
+import copy
 import json
 import os
-import shutil
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 JOB = json.loads(Path(sys.argv[2]).read_text(encoding="utf-8"))
 os.environ.update(YOLO_OFFLINE="1", YOLO_VERBOSE="0", YOLO_CONFIG_DIR=JOB["folder"], NO_ALBUMENTATIONS_UPDATE="1")
@@ -21,22 +22,24 @@ class OutOfTimeError(Exception):
 
 
 def train() -> None:
-    """Keep each epoch's weights, named by the seconds since the process started, until the time is up."""
+    """Keep the averaged weights every few seconds, named by the seconds since the process started."""
     import torch
 
     model, folder, steps = YOLO(JOB["weights"]), Path(JOB["folder"]), []
 
-    def keep(trainer: object) -> None:
-        shutil.copyfile(trainer.last, folder / f"at-{time.time() - JOB['started']:08.1f}.pt")
+    kept = [0.0]
 
-    def after_step(_: object) -> None:
+    def after_step(trainer: Any) -> None:
         steps.append(time.time() - JOB["started"])
+        if JOB.get("every") and steps[-1] - kept[-1] >= JOB["every"]:
+            kept.append(steps[-1])
+            snapshot = {"model": copy.deepcopy(trainer.ema.ema).half(), "train_args": {"imgsz": trainer.args.imgsz}}
+            torch.save(snapshot, folder / f"at-{steps[-1]:08.1f}.pt")
         if steps[-1] > JOB["seconds"] or len(steps) == JOB.get("steps"):
             raise OutOfTimeError
 
     if JOB.get("threads"):  # choosing the CPU resets the count to one less than the cores
         model.add_callback("on_train_start", lambda _: torch.set_num_threads(JOB["threads"]))
-    model.add_callback("on_model_save", keep)
     model.add_callback("on_train_batch_end", after_step)
     with contextlib.suppress(OutOfTimeError):
         model.train(data=JOB["data"], project=folder, plots=False, **JOB["settings"])

@@ -2,15 +2,19 @@ import json
 import re
 import shlex
 import shutil
+from random import Random
 
 import pytest
+from PIL import Image, ImageDraw
 
+from komatrain.configs.loading import load_config
 from komatrain.configs.reference import reference
 from komatrain.configs.sweep import load_sweep
 from komatrain.pages import read_pages
+from komatrain.trainers.extras import NO_EXTRAS
 from komatrain.workflows.convert import convert
 from komatrain.workflows.generate import generate
-from tests.support import ROOT, cli, put
+from tests.support import ROOT, cli, coco, put
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -75,3 +79,31 @@ def test_the_steps_for_adding_a_style(text_run, tmp_path):
     put(tmp_path / "export.json", tasks)
     assert "val: 1 book, 2 pages" in typed(prepare, tmp_path)
     assert re.search(r"Before training: ready [\d.]+% \(old [\d.]+%, western [\d.]+%\)", typed(train, tmp_path))
+
+
+def test_the_steps_for_a_label_of_ones_own(tmp_path):
+    """Each page has three dark discs, labelled as faces."""
+    rng, export = Random(0), coco([f"{n}.png" for n in range(20)], boxes=(), classes=("face",), size=(640, 896))
+    for number in range(20):
+        draw = ImageDraw.Draw(scan := Image.new("L", (640, 896), 255))
+        for row in range(3):
+            x, y, side = rng.randint(20, 500), 290 * row + rng.randint(20, 150), rng.randint(50, 100)
+            draw.ellipse((x, y, x + side, y + side), fill=rng.randint(0, 120))
+            export["annotations"].append({"image_id": number, "category_id": 0, "bbox": [x, y, side, side]})
+        (tmp_path / "scans").mkdir(exist_ok=True)
+        scan.save(tmp_path / "scans" / f"{number}.png")
+    put(tmp_path / "export.json", export)
+    prepare, train, evaluate, predict = commands_in(ROOT / "docs" / "extending.md")
+    typed(prepare, tmp_path)
+    typed(train.replace("train.minutes=5", "train.epochs=1 train.repeats=60"), tmp_path)
+    assert json.loads(typed(f"{evaluate} --json", tmp_path))[0]["face"]["ready"] > 0.7
+    typed(predict, tmp_path)
+    assert len(list((tmp_path / "faces").rglob("*-face-*.png"))) >= 50
+
+
+def test_the_recipes_in_the_training_page_are_valid(tmp_path):
+    recipes = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "training.md").read_text(encoding="utf-8"), re.DOTALL)
+    _, labels, extras = (load_config(put(tmp_path / f"{n}.yaml", recipe)) for n, recipe in enumerate(recipes))
+    assert (labels.labels, labels.ready.cover) == (["face", "text"], 0.9)
+    made = NO_EXTRAS.joined_by(extras.trainer)
+    assert [type(one).__name__ for one in (*made.callbacks, *made.loggers)] == ["EarlyStopping", "TensorBoardLogger"]

@@ -14,7 +14,7 @@ ClassMap = Annotated[
     list[str] | None,
     Option("--map", metavar="NAME=LABEL", help="What a class means: text, sfx, panel, a label of your own, or ignore."),
 ]
-Recipe = Annotated[str, Argument(help="A YAML file, or text, panel, order, text-v0, panel-inkwell, order-inkwell.")]
+Recipe = Annotated[str, Argument(help="A YAML file, or a name such as text, panel, text-lite, panel-lite or order.")]
 Settings = Annotated[
     list[str] | None, Argument(metavar="KEY=VALUE...", help="data=CORPUS, out=FOLDER and any config key.")
 ]

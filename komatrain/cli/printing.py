@@ -75,8 +75,11 @@ def audit(result: Audit) -> None:
 
 
 def export(run: Path, result: ExportRecord) -> None:
+    from komatrain.evaluation.tables import ready_at_area
+
     verdict = "passed" if result.passed else f"FAILED, having lost {result.regions_lost} regions"
     print(
-        f"{run / result.file}: ready {result.ready:.1%} against {result.reference_ready:.1%} for best.pt, {verdict}. "
+        f"{run / result.file}: ready {ready_at_area(result.ready, result.area_ratio)} "
+        f"against {result.reference_ready:.1%} for the run's weights, {verdict}. "
         f"{result.megabytes:.1f} MB, {result.milliseconds:.0f} ms a page on one core."
     )

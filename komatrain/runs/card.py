@@ -4,6 +4,7 @@ import os
 import re
 
 from komatrain import __version__
+from komatrain.evaluation.tables import ready_at_area
 from komatrain.files import write_file
 from komatrain.runs.folder import Record, RunFolder
 from komatrain.runs.lineage import Lineage, Stage, Terms
@@ -35,7 +36,8 @@ def _stage(stage: Stage) -> list[str]:
 
 def _exports(record: Record) -> list[str]:
     rows = [
-        f"| {e.file} | {e.ready:.1%} | {e.reference_ready:.1%} | {e.megabytes:.1f} | {e.milliseconds:.0f} | "
+        f"| {e.file} | {ready_at_area(e.ready, e.area_ratio)} | {e.reference_ready:.1%} | "
+        f"{e.megabytes:.1f} | {e.milliseconds:.0f} | "
         + ("passed |" if e.passed else f"**FAILED**: {e.regions_lost} regions lost |")
         for e in record.exports
     ]

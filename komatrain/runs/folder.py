@@ -43,6 +43,7 @@ class ExportRecord(Struct, frozen=True):
     reference_ready: float
     regions_lost: int
     passed: bool
+    area_ratio: float | None = None
 
 
 class Record(Struct, frozen=True):

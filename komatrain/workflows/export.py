@@ -18,7 +18,7 @@ from komatrain.datasets.page_scale import PAGE_ASPECT, working_pixels, working_s
 from komatrain.datasets.spreads import could_be_spread
 from komatrain.errors import UserError, require_choice
 from komatrain.evaluation.operating_point import judge_at
-from komatrain.evaluation.ready import Truth
+from komatrain.evaluation.ready import Judgement, Truth
 from komatrain.export.description import describe_export
 from komatrain.files import PathLike, replacing, write_file, write_json
 from komatrain.geometry import Array
@@ -66,14 +66,15 @@ def _calibration_tiles(info: DetectorInfo, pages: Sequence[Page], size: tuple[in
     return tiles
 
 
-def _ready_regions(network: Network, truth: Truth) -> int:
+def _judged(network: Network, truth: Truth) -> Judgement:
     found = [one[truth.label] for one in track(detect(network, truth.pages), "checking ready", len(truth.pages))]
-    return int(judge_at(network.info.points[truth.label], truth, found).is_ready.sum())
+    return judge_at(network.info.points[truth.label], truth, found)
 
 
 def _test_page(run: RunFolder, network: Network) -> dict[str, object]:
     """Already at working scale, so that an app's own resizing can't blur the comparison."""
-    rng, info = Random("export"), network.info
+    rng = Random("export")
+    info = network.info
     page, pixels = draw_page(rng, Look.random(rng, "western" if info.direction == "ltr" else "manga"), 1000, "tiers")
     page = replace(page, width=round(info.size / PAGE_ASPECT), height=info.size)
     pixels = resized(pixels, *page.size)
@@ -114,7 +115,8 @@ def export(
 
     with folder.locked():
         reference = load_detector(source)
-        info, label = reference.info, reference.info.labels[0]
+        info = reference.info
+        label = info.labels[0]
         truth = Truth.where_annotated(corpus.split("val"), info.spec(label))
         if not len(truth):
             raise UserError(f"{corpus.folder} has no validation {label} to check the export on. Give another --data.")
@@ -128,7 +130,8 @@ def export(
             tiles = _calibration_tiles(info, pages if precision == "int8" else pages[:1], size)
             (export_onnx if to == "onnx" else export_tflite)(source, scratch, size, precision, tiles, description)
             exported = load_detector(scratch)
-            before, after = _ready_regions(reference, truth), _ready_regions(exported, truth)
+            judged = _judged(exported, truth)
+        before, after = int(_judged(reference, truth).is_ready.sum()), int(judged.is_ready.sum())
         write_json(description_file, description | {"test_page": _test_page(folder, exported)})
         result = ExportRecord(
             file=out.name,
@@ -138,6 +141,7 @@ def export(
             reference_ready=before / len(truth),
             regions_lost=before - after,
             passed=survives(before, after, precision),
+            area_ratio=judged.median_area_ratio,
         )
         others = [one for one in folder.record.exports if one.file != out.name]
         folder.write_record(replace(folder.record, exports=(*others, result)))

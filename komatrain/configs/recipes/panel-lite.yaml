@@ -1,10 +1,10 @@
-# `panel` with komatrain's own network, which learns fast enough for a quicker average.
+# `panel` with komatrain's own network. Drawing a page costs as much as an update of it, so it draws fewer.
 base: panel
 model:
   weights: lite
   first_reach: null
 train:
-  average_decay: 0.995
+  generated_pages: 700
   average_ramp: 100
 trainer:
   loader_core: true
