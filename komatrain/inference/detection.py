@@ -73,13 +73,15 @@ def in_image_pixels(found: Scored, page: Page, pixels: Array) -> Scored:
 def detect_pixels(network: Network, scaled: Sequence[tuple[Page, Array]], floor: float = CONFIDENCES[0]) -> list[Found]:
     """Boxes down to a confidence of `floor`, in image pixels, from pages' pixels at working scale."""
     plans = [tiles_for(pixels.shape[1], len(pixels), has_gutter(pixels)) for _, pixels in scaled]
+    # A faint box in one tile may be the rest of a sure one in the next.
+    floors = [floor if len(tiles) == 1 else min(floor, CONFIDENCES[0]) for tiles in plans]
     results: dict[tuple[int, Tile], Found] = {}
     waiting: dict[tuple[int, ...], list[tuple[int, Tile, Array, Array]]] = {}
 
     def run(shape: tuple[int, ...]) -> None:
         jobs = waiting.pop(shape)
         for (number, tile, _, factors), output in zip(jobs, network(np.stack([job[2] for job in jobs])), strict=True):
-            results[number, tile] = _decode(network, output, factors, tile, floor)
+            results[number, tile] = _decode(network, output, factors, tile, floors[number])
 
     for number, ((_, pixels), tiles) in enumerate(zip(scaled, plans, strict=True)):
         for tile in tiles:

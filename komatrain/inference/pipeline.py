@@ -9,7 +9,6 @@ from komatrain.datasets.io.limits import check_size
 from komatrain.datasets.page_scale import working_scale
 from komatrain.datasets.spreads import has_gutter, split_spread
 from komatrain.errors import UserError
-from komatrain.evaluation.operating_point import CONFIDENCES
 from komatrain.files import PathLike
 from komatrain.geometry import Array
 from komatrain.inference.detection import as_regions, detect_pixels
@@ -48,7 +47,7 @@ class Pipeline:
 
     def _detected(self, page: Page, network: Network, pixels: Array) -> Page:
         points = {label: self.points[label] for label in network.info.labels}
-        floor = min(CONFIDENCES[0], *(point.confidence for point in points.values()))
+        floor = min(point.confidence for point in points.values()) - 1e-4  # scores are rounded to four places
         (found,) = detect_pixels(network, [(page, pixels)], floor)
         others = [region for region in page.regions if region.label not in points]
         if "panel" in points:  # the panel numbers that other regions had were those of the old panels
