@@ -1,4 +1,4 @@
-"""Time to 70% ready from process start, with no pretraining: both families against stock Ultralytics, tuned."""
+"""Time to 70% ready from process start, with no pretraining: lite against stock Ultralytics, tuned."""
 
 import json
 import shutil
@@ -22,7 +22,7 @@ from komatrain.parallel import cores
 USABLE = 0.7
 SECONDS = 120
 """Every schedule is stretched to this."""
-SNAPSHOTS = {"lite": {"every": 1, "until": 18}, "yolo": {"every": 3, "until": 48}}
+SNAPSHOTS = {"every": 1, "until": 18}
 STOCK_SNAPSHOT_SECONDS = 4
 Curve = list[tuple[float, float]]
 
@@ -42,12 +42,12 @@ def curve_of(folder: Path, corpus: Corpus, task: str) -> Curve:
     return curve
 
 
-def _ours(bench: Bench, family: str, task: str, seed: int) -> Curve:
+def _lite(bench: Bench, task: str, seed: int) -> Curve:
     """The recipe as it is, with a cold cache. The run is ended early, which doesn't change its schedule."""
     corpus, folder = bench.task_corpus(task), bench.out / "race"
     shutil.rmtree(folder, ignore_errors=True)
-    probe = {"class_path": "benchmarks.probes.Snapshots", "init_args": {"folder": str(folder), **SNAPSHOTS[family]}}
-    recipe, weights = recipe_of(family, task)
+    probe = {"class_path": "benchmarks.probes.Snapshots", "init_args": {"folder": str(folder), **SNAPSHOTS}}
+    recipe, weights = recipe_of("lite", task)
     settings = (weights, f"seed={seed}", f"train.minutes={SECONDS / 60}", f"cache.dir={folder / 'cache'}")
     bench.train(recipe, "race", corpus, *settings, f"trainer.callbacks={json.dumps([probe])}")
     return curve_of(folder, corpus, task)
@@ -64,7 +64,7 @@ def _stock(bench: Bench, task: str, seed: int) -> Curve:
 
 def race(task: str, bench: Bench) -> dict[str, object]:
     """A run that never gets there counts as the time of its last snapshot, and is listed."""
-    curves = {family: [_ours(bench, family, task, seed) for seed in SEEDS] for family in SNAPSHOTS}
+    curves = {"lite": [_lite(bench, task, seed) for seed in SEEDS]}
     curves["stock, tuned"] = [_stock(bench, task, seed) for seed in SEEDS]
     lines = {name: ([at for at, _ in own[0]], [ready for _, ready in own[0]]) for name, own in curves.items()}
     chart = Chart(f"{task}: no pretraining, seed {SEEDS[0]}", "seconds from process start", lines)

@@ -55,7 +55,8 @@ def text_runs(request, corpus, tmp_path_factory):
     def of_family(family):
         if family == "yolo":
             return request.getfixturevalue("text_run")
-        settings = [f"model.weights={ARCHITECTURES[family]}", "train.epochs=1", "train.repeats=200", "train.window=192"]
+        settings = [f"model.weights={ARCHITECTURES[family]}", "train.epochs=1", "train.repeats=999", "train.lr=0.002"]
+        settings += ["train.window=192", "train.epoch_size=3200", "train.generated=0.8", "train.generated_pages=50"]
         return train("text", [f"data={corpus.folder}", f"out={tmp_path_factory.mktemp('runs') / family}", *settings])
 
     return of_family
