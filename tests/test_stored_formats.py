@@ -1,4 +1,4 @@
-"""What format version 1 stored must open, whole, in every later release. Never regenerate these fixtures."""
+"""What each format version stored must open, whole, in every later release. Never regenerate these fixtures."""
 
 import json
 import shutil
@@ -65,3 +65,27 @@ def test_a_newer_version_is_refused_as_newer(v1, file):
         write_weights(v1 / file, Weights(as_stored(weights.model), replace(weights.info, format_version=99)))
     with pytest.raises(UserError, match=r"format version 99.*Upgrade komatrain"):
         evaluate("panel", "corpus")
+
+
+@pytest.fixture
+def v2(tmp_path):
+    """A project that was moved whole: its scans lie beside its corpus."""
+    return shutil.copytree(ROOT / "tests" / "fixtures" / "v2", tmp_path / "v2")
+
+
+def test_a_version_2_corpus_opens_with_its_own_labels_polygons_and_marks(v2):
+    corpus = Corpus.load(v2 / "corpus")
+    assert corpus.fingerprint == json.loads((v2 / "corpus" / "corpus.json").read_text())["fingerprint"]
+    for page in corpus.pages:
+        (balloon,) = page.labelled("balloon")
+        assert (len(balloon.polygon), balloon.words, page.machine_labels) == (4, "やあ", {"text"})
+        assert page.image.startswith(str(v2 / "scans"))
+
+
+def test_version_2_lite_runs_open_score_and_resume(v2):
+    info = load_detector(v2 / "panel").info
+    assert (info.family, info.labels, info.spec("balloon").cover) == ("lite", ("panel", "balloon"), 0.9)
+    (result,) = evaluate(v2 / "panel", v2 / "corpus")
+    assert result.panel.operating_point == info.points["panel"]
+    assert result.panel.crops == pytest.approx(10, abs=2) and result.panel.recall > 0.3  # as when it was stored
+    assert [row["epoch"] for row in train(v2 / "unfinished" / "config.yaml").results()] == [0, 1, 2]

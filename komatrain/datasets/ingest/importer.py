@@ -134,7 +134,7 @@ def _header(entry: LabelledImage, image: Address | None, unreadable: OnUnreadabl
         return stated_header(entry)
     try:
         image.virtual_path.encode()
-        return read_header(image, entry.size)
+        return read_header(image)
     except UnicodeEncodeError:
         unreadable(UserError(f"The name {image.virtual_path!r} isn't valid Unicode. Rename it."))
     except UserError as error:

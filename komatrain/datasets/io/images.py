@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-import imagesize
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from komatrain.datasets.io.containers import locate, paged
 from komatrain.datasets.io.decoders import opened_image
 from komatrain.datasets.io.kinds import IMAGE_SUFFIXES as IMAGE_SUFFIXES
-from komatrain.datasets.io.limits import check_size
 from komatrain.errors import UserError
 from komatrain.geometry import Array
 from komatrain.pages import Page
@@ -89,12 +87,7 @@ def _orientation(image: Image.Image) -> int:
     return int(image.getexif().get(ExifTags.Base.Orientation) or 1)
 
 
-def read_header(address: Address, expected: tuple[float, float] | None = None) -> Header:
-    """A JPEG whose upright size is the one `expected` needs no orientation, which spares Pillow's slow parse."""
-    is_jpeg = address.member is None and address.path.endswith(".jpg")
-    if expected and is_jpeg and (size := imagesize.get(address.path)) == expected:
-        check_size(address, *size)
-        return Header(*size)
+def read_header(address: Address) -> Header:
     if isinstance(address.member, int):
         return Header(*paged(address.path).page_size(address.member))
     with _opened(address) as image:
