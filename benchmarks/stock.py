@@ -14,7 +14,9 @@ os.environ.update(YOLO_OFFLINE="1", YOLO_VERBOSE="0", YOLO_CONFIG_DIR=JOB["folde
 if JOB.get("threads"):
     os.environ["OMP_NUM_THREADS"] = str(JOB["threads"])
 
-from ultralytics import YOLO  # noqa: E402
+from ultralytics import YOLO, settings  # noqa: E402
+
+settings.update(mlflow=False)  # or it logs to MLflow just because that is installed, which costs it seconds
 
 
 class OutOfTimeError(Exception):

@@ -98,7 +98,8 @@ class LiteNetwork(nn.Module):
         for level, lateral, merge in zip(reversed(finer), self.laterals, self.merges, strict=False):
             features = merge(lateral(level) + functional.interpolate(features, scale_factor=2.0))
         features = features.float()
-        return _in_fp32(self.head, features), self.edge_head and _in_fp32(self.edge_head, features)
+        edges = None if self.edge_head is None else _in_fp32(self.edge_head, features)
+        return _in_fp32(self.head, features), edges
 
 
 def _in_fp32(head: Any, features: Tensor) -> Tensor:

@@ -24,8 +24,10 @@ from tests.support import RULES, python
 
 STOCK_STEP = """
 import sys, torch
-from ultralytics import YOLO
+from ultralytics import YOLO, settings
 from ultralytics.models.yolo.detect import DetectionTrainer
+
+settings.update(mlflow=False)
 
 class OneStep(DetectionTrainer):
     def preprocess_batch(self, batch):
