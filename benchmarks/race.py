@@ -24,6 +24,7 @@ SECONDS = 120
 """Every schedule is stretched to this."""
 SNAPSHOTS = {"every": 1, "until": 18}
 STOCK_SNAPSHOT_SECONDS = 4
+STOCK_UNTIL = 100
 Curve = list[tuple[float, float]]
 
 
@@ -58,7 +59,7 @@ def _stock(bench: Bench, task: str, seed: int) -> Curve:
     # `time` stretches stock's schedule to the budget, less its start-up. Its bf16 and channels-last are CUDA-only.
     settings = TUNED[task] | {"time": (SECONDS - 8) / 3600, "seed": seed}
     job = {"weights": "yolo11n.yaml", "data": yolo_copy(bench, corpus, task), "every": STOCK_SNAPSHOT_SECONDS}
-    folder, _ = stock(bench, f"{task}-tuned", "train", settings=settings, threads=cores(), seconds=SECONDS, **job)
+    folder, _ = stock(bench, f"{task}-tuned", "train", settings=settings, threads=cores(), seconds=STOCK_UNTIL, **job)
     return curve_of(folder, corpus, task)
 
 
