@@ -22,7 +22,7 @@ from komatrain.parallel import cores
 USABLE = 0.7
 SECONDS = 120
 """Every schedule is stretched to this."""
-SNAPSHOTS = {"every": 1, "until": 18}
+SNAPSHOTS = {"every": 1, "until": 28}
 STOCK_SNAPSHOT_SECONDS = 4
 STOCK_UNTIL = 100
 Curve = list[tuple[float, float]]
