@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from komatrain.cli import printing
 from komatrain.cli.options import ClassMap, Direction, Inputs, NameEncoding, Overwrite
-from komatrain.datasets.io.unreadable import Skipped, require_all_read
+from komatrain.datasets.io.unreadable import require_all_read
 from komatrain.errors import counted
 
 
@@ -51,34 +50,3 @@ def predict(
         )
     print(f"{out}: {counted(outcome.pages, 'page')}, {counted(outcome.regions, 'region')}")
     require_all_read(outcome.unreadable)
-
-
-def suggest(
-    inputs: Inputs,
-    model: Annotated[list[str], Option(help="The detector that picks the pages and pre-annotates them.")],
-    count: Annotated[int, Option("-n", min=1, help="How many pages.")] = 20,
-    out: Annotated[Path, Option(help="The folder for the new task.")] = Path("to-label"),
-    to: Annotated[str, Option(metavar="label-studio|cvat")] = "label-studio",
-    skip: Annotated[
-        Path | None, Option(metavar="CORPUS", help="Pass over the pages that this corpus has labelled.")
-    ] = None,
-    name_encoding: NameEncoding = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Pick the pages most worth labelling next, and write them as a new, pre-annotated task."""
-    from komatrain.workflows.suggest import suggest
-
-    skipped = Skipped()
-    pages = suggest(
-        inputs,
-        model,
-        out,
-        count=count,
-        to=to,
-        skip=skip,
-        name_encoding=name_encoding,
-        unreadable=skipped,
-        overwrite=overwrite,
-    )
-    printing.lines([*(page.name for page in pages), f"{out / 'README.txt'} says how to import the task."])
-    require_all_read(skipped.errors)
