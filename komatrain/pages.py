@@ -17,6 +17,7 @@ from komatrain.files import PathLike, read_text, relocated, write_file
 from komatrain.labels import BUILT_IN, Label, require_label_name
 
 Direction = Literal["rtl", "ltr"]
+Layout = Literal["rows", "columns"]
 Box = tuple[float, float, float, float]
 Point = tuple[float, float]
 Window = tuple[int, int, int, int]
@@ -24,6 +25,7 @@ Window = tuple[int, int, int, int]
 ORDER = "order"
 """Stands for the reading order among the labels in `Page.machine_made`."""
 DIRECTIONS: tuple[Direction, ...] = ("rtl", "ltr")
+LAYOUTS: tuple[Layout, ...] = ("rows", "columns")
 
 
 class Region(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -60,6 +62,8 @@ class Page(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     height: Annotated[int, Meta(gt=0)]
     window: Window | None = None
     direction: Direction | None = None
+    layout: Layout | None = None
+    """Whether the book's grids of panels read across or down. Unset, they read across."""
     annotated: tuple[Label, ...]
     regions: tuple[Region, ...]
     style: str | None = None
@@ -231,6 +235,7 @@ def _our_keys(values: Any, kind: type[Struct]) -> Any:
     return {key: value for key, value in values.items() if key in fields}
 
 
+_CHOICES = {"direction": DIRECTIONS, "layout": LAYOUTS}
 _DECODER = msgspec.json.Decoder(_Line, strict=False)
 
 
@@ -263,7 +268,8 @@ def parse_pages(text: str, where: object) -> list[Page]:
             raise UserError(f"{where}, line {number}: {error}") from None
         except (msgspec.DecodeError, ValueError) as error:
             cause = str(error).rstrip(".")
-            mend = "Use rtl or ltr." if "$.direction" in cause else "A pages file holds one JSON page a line."
+            choices = (f"Use {' or '.join(values)}." for key, values in _CHOICES.items() if f"$.{key}`" in cause)
+            mend = next(choices, "A pages file holds one JSON page a line.")
             raise UserError(f"{where}, line {number}: {cause}. {mend}") from None
         if (page.book, page.page) in pages:
             raise UserError(f"{where}, line {number}: page {page.name} appears twice. Give each page its own number.")

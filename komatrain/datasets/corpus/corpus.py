@@ -202,7 +202,8 @@ class Corpus:
         def states(corpus: Corpus) -> dict[str, tuple[object, ...]]:
             found: dict[str, tuple[object, ...]] = {}
             for page, split in zip(corpus.pages, corpus.page_splits, strict=True):
-                labels = (page.annotated, page.regions, page.machine_made, page.direction, page.style, page.bounds)
+                of_book = (page.direction, page.layout, page.style)
+                labels = (page.annotated, page.regions, page.machine_made, of_book, page.bounds)
                 found[page.name] = (labels, page.content, split)
             return found
 

@@ -19,6 +19,8 @@ def fingerprint_of(pages: Sequence[Page], splits: Sequence[str | None]) -> str:
         digest.update(encode((held, page.content and page.content.digest, split)))
         if isinstance(page.machine_made, tuple):
             digest.update(encode(page.machine_made))
+        if page.layout:
+            digest.update(encode(page.layout))
     return digest.hexdigest()
 
 
