@@ -11,6 +11,7 @@ from komatrain.datasets.page_scale import working_pixels
 from komatrain.datasets.spreads import has_gutter
 from komatrain.evaluation.operating_point import CONFIDENCES, OperatingPoint, Scored
 from komatrain.geometry import Array, as_box, short_side
+from komatrain.inference.long_panels import parted_at_scenes
 from komatrain.inference.tiling import Tile, stitch, tiles_for
 from komatrain.labels import Label
 from komatrain.models.info import DetectorInfo, Network
@@ -97,7 +98,9 @@ def detect_pixels(network: Network, scaled: Sequence[tuple[Page, Array]], floor:
     def on_page(number: int, label: Label) -> Scored:
         (page, pixels), tiles = scaled[number], plans[number]
         parts = [results.get((number, tile), {}).get(label, NOTHING) for tile in tiles]
-        found = parts[0] if len(parts) == 1 else suppress_overlaps(stitch(tiles, parts), network.info.iou)
+        found = parts[0] if len(parts) == 1 else stitch(tiles, parts)
+        if len(parts) > 1:  # a long panel's parts may repeat other boxes, so it is parted first
+            found = suppress_overlaps(parted_at_scenes(found, pixels) if label == "panel" else found, network.info.iou)
         return in_image_pixels(found, page, pixels)
 
     return [{label: on_page(number, label) for label in network.info.labels} for number in range(len(scaled))]
