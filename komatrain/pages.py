@@ -28,6 +28,16 @@ DIRECTIONS: tuple[Direction, ...] = ("rtl", "ltr")
 LAYOUTS: tuple[Layout, ...] = ("rows", "columns")
 
 
+class InStrip(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """What a slice's region is in the whole strip."""
+
+    order: Annotated[int, Meta(ge=0)] | None = None
+    panel: int | None = None
+    box: Box | None = None
+    crop: Box | None = None
+    """These two only if one crosses a cut: uncut, in the slice's pixels, so above 0 or below its height."""
+
+
 class Region(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     label: Label
     box: Box
@@ -38,6 +48,7 @@ class Region(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     """For text: the `order` of the panel that it belongs to."""
     polygon: tuple[Point, ...] | None = None
     words: str | None = None
+    in_strip: InStrip | None = None
 
 
 class Content(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -64,6 +75,8 @@ class Page(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     direction: Direction | None = None
     layout: Layout | None = None
     """Whether the book's grids of panels read across or down. Unset, they read across."""
+    is_slice: bool = False
+    """The book's slices with consecutive numbers are one strip. A region over a cut is on just one of them."""
     annotated: tuple[Label, ...]
     regions: tuple[Region, ...]
     style: str | None = None
@@ -116,7 +129,7 @@ class Page(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
             return self
         regions = [region for region in self.regions if region.label not in by_model]
         if ORDER in by_model:
-            regions = [replace(region, order=None, panel=None) for region in regions]
+            regions = [without_order(region) for region in regions]
         known = tuple(label for label in self.annotated if label not in by_model)
         return replace(self, regions=tuple(regions), annotated=known, machine_made=False, order_confidence=None)
 
@@ -137,6 +150,11 @@ class _Line(Page, frozen=True, kw_only=True, forbid_unknown_fields=True, gc=Fals
     image: str | None = None
     annotated: tuple[Label, ...] | None = None  # type: ignore[assignment]
     regions: tuple[Region, ...] | None = None  # type: ignore[assignment]
+
+
+def without_order(region: Region) -> Region:
+    in_strip = region.in_strip and replace(region.in_strip, order=None, panel=None)
+    return replace(region, order=None, panel=None, in_strip=in_strip)
 
 
 def upright(box: Box) -> Box:

@@ -21,6 +21,8 @@ def fingerprint_of(pages: Sequence[Page], splits: Sequence[str | None]) -> str:
             digest.update(encode(page.machine_made))
         if page.layout:
             digest.update(encode(page.layout))
+        if page.is_slice:
+            digest.update(b"slice")
     return digest.hexdigest()
 
 
