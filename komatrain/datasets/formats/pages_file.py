@@ -39,6 +39,7 @@ def _entry(file: Address, page: Page) -> LabelledImage:
         book=page.book,
         number=page.page,
         direction=page.direction,
+        layout=page.layout,
         finished=True,
         annotated=page.annotated,
         machine_made=page.machine_made is True or tuple(sorted(page.machine_labels)) or False,

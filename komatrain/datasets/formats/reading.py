@@ -20,7 +20,7 @@ from komatrain.datasets.io.xml_parsing import parsed_xml
 from komatrain.errors import UserError
 from komatrain.files import decode_text
 from komatrain.labels import Label
-from komatrain.pages import DIRECTIONS, Direction, Page
+from komatrain.pages import DIRECTIONS, Direction, Layout, Page
 
 T = TypeVar("T")
 Element = etree._Element
@@ -46,6 +46,7 @@ class LabelledImage(Struct, gc=False):
     """A task's or file's name, which names the book if no folder does."""
     number: int | None = None
     direction: Direction | None = None
+    layout: Layout | None = None
     finished: bool | None = None
     """Whether someone labelled it. None where the format writes an untouched page like an empty one."""
     annotated: tuple[Label, ...] | None = None

@@ -74,6 +74,7 @@ def _joined(first: Draft, second: Draft) -> Page:
         regions=regions,
         annotated=tuple(sorted({*a.annotated, *b.annotated})),
         direction=a.direction or b.direction,
+        layout=a.layout or b.layout,
         style=a.style or b.style,
     )
     return page.marked_machine_made(by_model)

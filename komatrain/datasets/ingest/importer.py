@@ -193,6 +193,7 @@ def _imported(opened: Opened, labels: dict[str, Label | None], unreadable: OnUnr
             labels=labels,
             annotated=labels_with_boxes(reading, labels),
             direction=options.direction or reading.usual_direction,
+            layout=options.layout,
             style=options.style,
             empty_is_negative=options.empty == "negative",
             always_scored=always_scored(reading, labels) if opened.format == "pages" else (),

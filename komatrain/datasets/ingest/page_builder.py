@@ -12,7 +12,19 @@ from komatrain.datasets.io.images import Address, Header
 from komatrain.datasets.spreads import renumbered
 from komatrain.errors import UserError
 from komatrain.labels import Label
-from komatrain.pages import ORDER, Direction, Page, Point, Region, Window, clipped_region, has_area, moved, upright
+from komatrain.pages import (
+    ORDER,
+    Direction,
+    Layout,
+    Page,
+    Point,
+    Region,
+    Window,
+    clipped_region,
+    has_area,
+    moved,
+    upright,
+)
 
 SAME_SHAPE = 0.01
 CLASS_IGNORED = "class ignored"
@@ -75,6 +87,7 @@ class PageBuilder:
     annotated: tuple[Label, ...]
     """The labels that these entries were labelled for."""
     direction: Direction | None = None
+    layout: Layout | None = None
     style: str | None = None
     empty_is_negative: bool = False
     keeps_scores: bool = False
@@ -101,6 +114,7 @@ class PageBuilder:
             height=header.height,
             window=window,
             direction=entry.direction or self.direction,
+            layout=entry.layout or self.layout,
             annotated=self._complete_labels(entry, notes),
             regions=self._regions(entry, move, window or (0, 0, header.width, header.height), notes),
             style=self.style or (entry.original.style if entry.original else None),

@@ -15,7 +15,7 @@ from komatrain.datasets.corpus.licences import Licence, declared
 from komatrain.datasets.ingest.class_names import own_labels
 from komatrain.errors import UserError, nearest
 from komatrain.files import read_text
-from komatrain.pages import Direction
+from komatrain.pages import Direction, Layout
 
 
 class SourceOptions(Struct, frozen=True, forbid_unknown_fields=True):
@@ -27,6 +27,7 @@ class SourceOptions(Struct, frozen=True, forbid_unknown_fields=True):
     images: str | None = None
     no_images: bool = False
     direction: Direction | None = None
+    layout: Layout | None = None
     licence: str | None = None
     licence_if_unstated: str | None = None
     credit: str | None = None
@@ -39,7 +40,12 @@ class SourceOptions(Struct, frozen=True, forbid_unknown_fields=True):
     """Of the names in ZIPs that don't state one."""
 
 
-_HINTS = {"direction": "Use rtl or ltr.", "empty": "Use unknown or negative.", "labels": "Give a list, such as [face]."}
+_HINTS = {
+    "direction": "Use rtl or ltr.",
+    "layout": "Use rows or columns.",
+    "empty": "Use unknown or negative.",
+    "labels": "Give a list, such as [face].",
+}
 
 
 def checked_options(values: Mapping[str, object], where: str) -> SourceOptions:
