@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from komatrain.labels import Policy
-from komatrain.pages import Box, Page, Region
+from komatrain.pages import Box, Page, Region, Window
 
 Array = NDArray[Any]
 POLICIES: tuple[Policy, ...] = ("contact", "uniform")
@@ -32,6 +32,12 @@ def as_box(row: Iterable[float], digits: int = 2) -> Box:
 def on_picture(boxes: Array, page: Page, size: Sequence[int] | None = None) -> Array:
     """From the image's pixels to those of the page's own window, scaled to `size` if it is given."""
     return (boxes - page.bounds[:2] * 2) * np.tile(np.divide(size or page.size, page.size), 2)
+
+
+def outer_pixels(box: Array) -> Window:
+    """The least whole pixels that hold a box."""
+    (x0, y0), (x1, y1) = np.floor(box[:2]), np.ceil(box[2:])
+    return int(x0), int(y0), int(x1), int(y1)
 
 
 def area(boxes: Array) -> Array:

@@ -10,6 +10,11 @@ Overwrite = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Direction = Annotated[str | None, Option(metavar="rtl|ltr", help="Reading direction, where the input doesn't say.")]
+Layout = Annotated[
+    str | None,
+    Option(metavar="rows|columns", help="Whether a grid of panels reads across or down, where the input doesn't say."),
+]
+Strip = Annotated[bool, Option("--strip", help="Each book is one strip, such as a webtoon, that was cut into slices.")]
 ClassMap = Annotated[
     list[str] | None,
     Option("--map", metavar="NAME=LABEL", help="What a class means: text, sfx, panel, a label of your own, or ignore."),

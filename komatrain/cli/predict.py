@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from komatrain.cli.options import ClassMap, Direction, Inputs, NameEncoding, Overwrite
+from komatrain.cli.options import ClassMap, Direction, Inputs, Layout, NameEncoding, Overwrite, Strip
 from komatrain.datasets.io.unreadable import require_all_read
 from komatrain.errors import counted
 
@@ -15,15 +15,22 @@ def predict(
     model: Annotated[list[str], Option(help="A run, a .pt, an export, or a shipped model: text, panel, order.")],
     out: Annotated[Path, Option(help="The pages file to write.")],
     direction: Direction = None,
+    layout: Layout = None,
     conf: Annotated[
         list[str] | None, Option(metavar="[LABEL=]C", help="The least confidence, in place of the model's own.")
     ] = None,
     pad: Annotated[
         list[str] | None, Option(metavar="[LABEL=]POLICY:CAP", help="The padding, in place of the model's own.")
     ] = None,
+    scale: Annotated[
+        float | None, Option(metavar="S", help="Look for lettering in the image scaled by this, such as 0.5 or 2.")
+    ] = None,
     crops: Annotated[Path | None, Option(help="Write the crops here, numbered in reading order.")] = None,
     draw: Annotated[Path | None, Option(help="Write each page here with its crops and order drawn on.")] = None,
-    strip: Annotated[bool, Option("--strip", help="Each book is one strip that was sliced: join it.")] = False,
+    strip: Strip = False,
+    join: Annotated[
+        bool, Option("--join", help="As --strip, but write each book as one joined image, and give boxes on that.")
+    ] = False,
     class_map: ClassMap = None,
     name_encoding: NameEncoding = None,
     overwrite: Overwrite = False,
@@ -39,11 +46,14 @@ def predict(
             model,
             out,
             direction=direction,
+            layout=layout,
             conf=conf,
             pad=pad,
+            scale=scale,
             crops=crops,
             draw=draw,
             strip=strip,
+            join=join,
             class_map=parse_map(class_map or ()),
             name_encoding=name_encoding,
             overwrite=overwrite,

@@ -1,21 +1,29 @@
-"""The units of `predict`'s work: one for each listed page, each loose image, or each book that is joined."""
+"""The units of `predict`'s work: one for each listed page, each loose image or slice, or each book that is joined."""
 
+import dataclasses
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
+import numpy as np
 from msgspec.structs import replace
 
 from komatrain.console import say
+from komatrain.datasets.io.folders import natural
 from komatrain.datasets.io.images import Address, encode
 from komatrain.datasets.io.inputs import Book, Inputs, Slot
+from komatrain.datasets.io.slices import Strip, as_slice
 from komatrain.datasets.io.strips import joined_strip
 from komatrain.datasets.io.unreadable import OnUnreadable
+from komatrain.datasets.slicing import onto_strip, seen_on_slices, sliced, uncut
 from komatrain.errors import UserError
+from komatrain.geometry import outer_pixels
 from komatrain.inference.pipeline import Pipeline
+from komatrain.inference.strips import Memory, predicted_strips
 from komatrain.outputs import OutputFolder, digest_of
-from komatrain.pages import Direction, Page
+from komatrain.pages import Page, Region, clipped_region, moved
 
 
 @dataclass
@@ -62,26 +70,90 @@ class Job:
         strips.write(self.strip_name, encode(pixels, ".png"))
         return self.source.page(0, Address(str(strips.staged_path(self.strip_name))))
 
-    def run(self, pipeline: Pipeline, direction: Direction | None, strips: OutputFolder | None = None) -> Result:
-        """`direction` is for a page that has none of its own."""
+    def run(self, pipeline: Pipeline, strips: OutputFolder | None = None) -> Result:
         result = Result()
         try:
             if page := self._page(strips, result.problems.append):
-                page = replace(page, direction=page.direction or direction)
                 result.pages = pipeline(page, may_split=isinstance(self.source, Book))
         except UserError as error:
             result.problems.append(error)
         return result
 
 
-def jobs_for(inputs: Inputs, strips: OutputFolder | None = None) -> list[Job]:
-    jobs = [Job(page) for page in inputs.listed]
-    for book in inputs.books:
-        if strips:
-            jobs.append(Job(book, f"{strips.name_for(book.name)}.png"))
+@dataclass(frozen=True)
+class SliceJob(Job):
+    """A slice whose strip is predicted already, so that only its line and its pictures are left to write."""
+
+    source: Page
+    strip: Strip = field(kw_only=True)
+    seen: Sequence[Region] = field(kw_only=True)
+    """All the regions that reach the slice, uncut."""
+
+    @property
+    def key(self) -> str:
+        images = [stamp(page.image) for crop in self.crossing.values() for page in crop.slices]
+        return digest_of(ascii((super().key, self.seen, images)).encode())
+
+    @cached_property
+    def crossing(self) -> dict[Region, Strip]:
+        """The slice's own regions whose crops cross a cut, each with the part of the strip that is its crop."""
+        move = onto_strip(self.strip, self.source.page - self.strip.slices[0].page)
+        crops = {}
+        for region in self.source.regions:
+            if (whole := uncut(region)) is not region:
+                whole = clipped_region(moved(whole, move), self.strip.bounds)
+                x0, y0, x1, y1 = outer_pixels(np.array(whole.crop or whole.box))
+                crops[region] = replace(self.strip.part(y0, y1), window=(x0, y0, x1, y1))
+        return crops
+
+    def run(self, pipeline: Pipeline, strips: OutputFolder | None = None) -> Result:
+        return Result([self.source])
+
+
+def _slice_jobs(slices: Sequence[Page | UserError], pipeline: Pipeline, memory: Memory | None) -> Iterator[Job]:
+    def failed(error: UserError) -> Job:
+        return Job(Book("", [error], None))
+
+    yield from (failed(one) for one in slices if isinstance(one, UserError))
+    for strip in predicted_strips([one for one in slices if isinstance(one, Page)], pipeline, memory):
+        if isinstance(strip, UserError):
+            yield failed(strip)
         else:
-            jobs += [Job(Book(book.name, [image], book.direction)) for image in book.images]
-    return jobs
+            for page, seen in zip(sliced(strip), seen_on_slices(strip), strict=True):
+                yield SliceJob(page, strip=strip, seen=seen)
+
+
+def _slices_in(book: Book) -> Iterator[Page | UserError]:
+    for number, image in enumerate(book.images):
+        try:
+            yield as_slice(book.page(number, image))
+        except UserError as error:
+            yield error
+
+
+class Jobs:
+    """Slices are predicted as their jobs are drawn, since a region may lie on several."""
+
+    def __init__(self, inputs: Inputs, strip: bool = False, joined_in: OutputFolder | None = None) -> None:
+        listed = [as_slice(page) if strip else page for page in inputs.listed]
+        self._others = [Job(page) for page in listed if not page.is_slice]
+        self._slices: list[Page | UserError] = [
+            *sorted((page for page in listed if page.is_slice), key=lambda page: (natural(page.book), page.page))
+        ]
+        for book in inputs.books:
+            if joined_in:
+                self._others.append(Job(book, f"{joined_in.name_for(book.name)}.png"))
+            elif strip:
+                self._slices += _slices_in(book)
+            else:
+                self._others += [Job(dataclasses.replace(book, images=[image])) for image in book.images]
+
+    def __len__(self) -> int:
+        return len(self._others) + len(self._slices)
+
+    def drawn(self, pipeline: Pipeline, memory: Memory | None = None) -> Generator[Job, None, None]:
+        yield from self._others
+        yield from _slice_jobs(self._slices, pipeline, memory)
 
 
 class Numbering:

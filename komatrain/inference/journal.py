@@ -6,13 +6,20 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from komatrain.console import say
+from komatrain.datasets.io.slices import Strip
 from komatrain.errors import UserError, counted
+from komatrain.evaluation.operating_point import Scored
 from komatrain.files import write_file
+from komatrain.geometry import as_boxes
+from komatrain.inference.detection import Found
 from komatrain.inference.jobs import stamp
-from komatrain.outputs import Outputs
+from komatrain.labels import Label
+from komatrain.outputs import Outputs, digest_of
+from komatrain.pages import Box
 
 
 class Header(Struct):
@@ -33,6 +40,41 @@ class Step(Struct):
     problems: list[str]
     files: list[dict[str, str]]
     """For each output folder, the digests of its pictures by name."""
+
+
+class _Section(Struct):
+    key: str
+    found: dict[Label, tuple[list[Box], list[float]]]
+
+
+class SectionLog:
+    """What was found in sections of strips. No slice is finished until all of its strip has been looked at."""
+
+    def __init__(self, path: Path, continues: bool) -> None:
+        self.path = path
+        self.sections: dict[str, _Section] = {}
+        if continues and path.is_file():
+            for line in path.read_bytes().split(b"\n"):
+                with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a kill may tear a line
+                    section = msgspec.json.decode(line, type=_Section)
+                    self.sections[section.key] = section
+
+    @staticmethod
+    def _key(section: Strip) -> str:
+        images = [(page.image, page.member, stamp(page.image)) for page in section.slices]
+        return digest_of(ascii((section.bounds, section.cuts, images)).encode())
+
+    def recall(self, section: Strip) -> Found | None:
+        if not (known := self.sections.get(self._key(section))):
+            return None
+        return {label: Scored(as_boxes(boxes), np.array(scores)) for label, (boxes, scores) in known.found.items()}
+
+    def remember(self, section: Strip, found: Found) -> None:
+        if found and (key := self._key(section)) not in self.sections:
+            lists = {label: (own.boxes.tolist(), own.scores.tolist()) for label, own in found.items()}
+            self.sections[key] = _Section(key, lists)
+            with self.path.open("ab") as file:
+                file.write(b"\n" + msgspec.json.encode(self.sections[key]))
 
 
 class Journal:
@@ -56,6 +98,7 @@ class Journal:
                 for line in rest:
                     self.earlier.append(msgspec.json.decode(line, type=Step))
         self.continues = self._earlier_header is not None and self._earlier_header.command == command
+        self.log = SectionLog(out.with_name(f".komatrain-{out.name}.sections"), self.continues)
 
     @property
     def pages(self) -> int:
@@ -77,6 +120,8 @@ class Journal:
     def begin(self, steps: Sequence[Step]) -> None:
         self.steps = list(steps)
         self._begun = True
+        if not self.continues:
+            self.log.path.unlink(missing_ok=True)
         write_file(self._path, msgspec.json.Encoder().encode_lines([self._header, *steps]))
         write_file(self.partial, self._text())
 
@@ -102,6 +147,10 @@ class Journal:
         elif self.pages:
             say(f"{self.partial} keeps {counted(self.pages, 'finished page')}. Give the same command to continue.")
             return
+        elif self.log.sections and not issubclass(kind, UserError):
+            say("What was found so far is kept. Give the same command to continue.")
+            return
         if self._begun:
+            self.log.path.unlink(missing_ok=True)
             self.partial.unlink(missing_ok=True)
             self._path.unlink(missing_ok=True)

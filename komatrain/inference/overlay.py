@@ -1,24 +1,25 @@
 """Pictures of a page's regions: its crops, and the page with its crops and reading order drawn on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import cv2
 import numpy as np
 
-from komatrain.datasets.io.images import as_rgb
-from komatrain.geometry import Array, on_picture
+from komatrain.datasets.io.images import as_rgb, load_page
+from komatrain.geometry import Array, on_picture, outer_pixels
 from komatrain.labels import Label, LabelSpec, in_usual_order, spec_of
-from komatrain.pages import Page
+from komatrain.pages import Page, Region
 
 
-def cut_crops(page: Page, pixels: Array) -> Iterator[tuple[Label, int, Array]]:
-    """Each crop with its label and number, which follows the reading order. `pixels` is the window at full size."""
+def cut_crops(page: Page, pixels: Array, elsewhere: Mapping[Region, Page] = {}) -> Iterator[tuple[Label, int, Array]]:
+    """Each crop with its label and number, which follows the reading order. `pixels` is the window at full size.
+
+    A crop that leaves the page is the picture of the page that `elsewhere` has for it.
+    """
     for label in in_usual_order(page.labels):
         for number, region in enumerate(page.in_reading_order(label) or page.labelled(label)):
-            box = on_picture(np.array(region.crop or region.box), page)
-            x0, y0 = np.floor(box[:2]).astype(int)
-            x1, y1 = np.ceil(box[2:]).astype(int)
-            yield label, number, pixels[y0:y1, x0:x1]
+            x0, y0, x1, y1 = outer_pixels(on_picture(np.array(region.crop or region.box), page))
+            yield label, number, load_page(elsewhere[region]) if region in elsewhere else pixels[y0:y1, x0:x1]
 
 
 def _draw_number(canvas: Array, number: int, centre: tuple[int, int], radius: int, colour: Sequence[int]) -> None:

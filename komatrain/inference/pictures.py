@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from komatrain.datasets.io.images import encode, load_page
 from komatrain.datasets.io.unreadable import OnUnreadable
 from komatrain.errors import UserError
-from komatrain.inference.jobs import Job
+from komatrain.geometry import Array
+from komatrain.inference.jobs import Job, SliceJob
 from komatrain.inference.overlay import cut_crops, draw_regions
 from komatrain.labels import LabelSpec
 from komatrain.outputs import OutputFolder, Outputs
@@ -39,6 +40,18 @@ class PictureFolders:
             for folder in self.all:
                 folder.name_for(book)
 
+    def _pictures(self, job: Job, page: Page, specs: Sequence[LabelSpec]) -> list[tuple[OutputFolder, str, Array]]:
+        """Each with its folder and the end of its name."""
+        pixels = load_page(page)
+        pictures = []
+        if self.crops:
+            crops = cut_crops(page, pixels, job.crossing if isinstance(job, SliceJob) else {})
+            pictures += [(self.crops, f"-{label}-{n:03d}", crop) for label, n, crop in crops]
+        if self.draw:
+            shown = replace(page, regions=tuple(job.seen)) if isinstance(job, SliceJob) else page
+            pictures.append((self.draw, "", draw_regions(shown, pixels, specs)))
+        return pictures
+
     def write(
         self, job: Job, pages: Sequence[Page], specs: Sequence[LabelSpec], unreadable: OnUnreadable
     ) -> list[dict[str, str]]:
@@ -48,15 +61,10 @@ class PictureFolders:
             names[self.strips].append(job.strip_name)
         for page in pages if self.crops or self.draw else ():
             try:
-                pixels = load_page(page)
+                pictures = self._pictures(job, page, specs)
             except UserError as error:  # a ranker alone hasn't opened the image
                 unreadable(error)
                 continue
-            pictures = []
-            if self.crops:
-                pictures += [(self.crops, f"-{label}-{n:03d}", crop) for label, n, crop in cut_crops(page, pixels)]
-            if self.draw:
-                pictures.append((self.draw, "", draw_regions(page, pixels, specs)))
             for folder, ending, picture in pictures:
                 name = f"{folder.name_for(page.book)}/{page.page:04d}{ending}.png"
                 folder.write(name, encode(picture, ".png"))

@@ -1,8 +1,9 @@
 """`komatrain predict`: pages in, regions and their crops out, in reading order."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from itertools import islice, tee
 from pathlib import Path
 from typing import cast
 
@@ -10,33 +11,36 @@ from komatrain import __version__
 from komatrain.console import say, track
 from komatrain.datasets.corpus.corpus import files_of_corpora
 from komatrain.datasets.io.inputs import Inputs, gather
+from komatrain.datasets.io.slice_signs import say_if_mistaken
 from komatrain.datasets.io.unreadable import OnUnreadable, Skipped, stop
 from komatrain.errors import UserError, counted, first_few, require_choice
 from komatrain.files import PathLike, as_list
-from komatrain.inference.jobs import Job, Numbering, Result, jobs_for
+from komatrain.inference.jobs import Job, Jobs, Numbering, Result
 from komatrain.inference.journal import Journal, Step
 from komatrain.inference.overrides import Overrides, PerLabel
 from komatrain.inference.pictures import PictureFolders
 from komatrain.inference.pipeline import Pipeline
 from komatrain.models.locating import files_of, require_model_file
 from komatrain.outputs import Outputs, digest_of
-from komatrain.pages import DIRECTIONS, Direction, Page, encoded_pages
+from komatrain.pages import DIRECTIONS, LAYOUTS, Direction, Layout, Page, encoded_pages
 from komatrain.parallel import threaded_map
 from komatrain.runs.lock import held
 
 
-def _checked_direction(direction: str | None) -> Direction | None:
+def _defaults(direction: str | None, layout: str | None, strip: bool) -> tuple[Direction | None, Layout | None]:
     if direction:
         require_choice("--direction", direction, DIRECTIONS)
-    return cast(Direction | None, direction or None)
+    if layout:
+        require_choice("--layout", layout, LAYOUTS)
+    return cast(Direction | None, direction or ("ltr" if strip else None)), cast(Layout | None, layout or None)
 
 
-def _require_fit(given: Inputs, pipeline: Pipeline, direction: Direction | None) -> None:
+def _require_fit(given: Inputs, pipeline: Pipeline) -> None:
     if given.books and not pipeline.detectors:
         raise UserError("A reading-order model needs boxes. Add --model panel, or give it a pages file.")
     unknown = {page.book for page in given.listed if not page.direction}
     unknown |= {book.name for book in given.books if not book.direction}
-    if pipeline.ranker and unknown and not direction:
+    if pipeline.ranker and unknown:
         raise UserError(
             f"Nothing says which way {first_few(sorted(unknown), 3)} reads. Add --direction rtl or --direction ltr."
         )
@@ -47,8 +51,11 @@ def predict(
     models: PathLike | Sequence[PathLike],
     *,
     direction: str | None = None,
+    layout: str | None = None,
     conf: PerLabel = None,
     pad: PerLabel = None,
+    scale: float | None = None,
+    strip: bool = False,
     class_map: Mapping[str, str] | None = None,
     name_encoding: str | None = None,
     unreadable: OnUnreadable = stop,
@@ -56,17 +63,20 @@ def predict(
     """Yield each page as it is done, in order.
 
     `conf` and `pad` replace the stored operating point: `conf=0.3`, or by label, `pad={"panel": "uniform:0.02"}`.
+    `scale` is the network's pixels to one of the image's, for detectors of lettering.
+    With `strip`, each book is the slices of one strip.
     `unreadable` is called with the error of each page or book that can't be read; by default it raises.
     """
-    default_direction = _checked_direction(direction)
+    defaults = _defaults(direction, layout, strip)
     overrides = Overrides.parse(conf, pad)
-    given = gather([Path(path) for path in as_list(inputs)], unreadable, name_encoding)
-    pipeline = Pipeline(as_list(models), class_map, overrides)
-    _require_fit(given, pipeline, default_direction)
-    jobs = jobs_for(given)
+    given = gather([Path(path) for path in as_list(inputs)], unreadable, name_encoding).with_defaults(*defaults)
+    pipeline = Pipeline(as_list(models), class_map, overrides, scale)
+    _require_fit(given, pipeline)
+    say_if_mistaken(given.books, strip)
+    jobs = Jobs(given, strip)
     numbering = Numbering()
-    results = threaded_map(lambda job: job.run(pipeline, default_direction), jobs)
-    for job, result in zip(jobs, track(results, "predicting", len(jobs)), strict=True):
+    results = threaded_map(lambda job: (job, job.run(pipeline)), jobs.drawn(pipeline))
+    for job, result in track(results, "predicting", len(jobs)):
         for problem in result.problems:
             unreadable(problem)
         yield from numbering.numbered(job, result.pages)
@@ -82,18 +92,17 @@ class Outcome:
 @dataclass
 class _Work:
     pipeline: Pipeline
-    direction: Direction | None
     folders: PictureFolders
     journal: Journal
     skipped: Skipped
     numbering: Numbering = field(default_factory=Numbering)
 
     def _run(self, job: Job) -> Result:
-        return job.run(self.pipeline, self.direction, self.folders.strips)
+        return job.run(self.pipeline, self.folders.strips)
 
-    def _still_done(self, jobs: Sequence[Job]) -> Iterator[Step]:
+    def _still_done(self, jobs: Iterable[Job]) -> Iterator[Step]:
         """The earlier attempt's steps, up to the first whose input or pictures have changed."""
-        for job, step in zip(jobs, self.journal.earlier, strict=False):
+        for step, job in zip(self.journal.earlier, jobs, strict=False):
             if job.key != step.key or not self.folders.take_up(step.files):
                 return
             if step.problems:  # what it lacked, such as a decoder, may be there now
@@ -105,8 +114,8 @@ class _Work:
             self.numbering.count(job, step.pages)
             yield step
 
-    def _numbered(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Result]]:
-        for job, result in zip(jobs, threaded_map(self._run, jobs), strict=True):
+    def _numbered(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Result]]:
+        for job, result in threaded_map(lambda job: (job, self._run(job)), jobs):
             yield job, Result(self.numbering.numbered(job, result.pages), result.problems)
 
     def _with_pictures(self, done: tuple[Job, Result]) -> tuple[Step, list[UserError]]:
@@ -117,14 +126,22 @@ class _Work:
         regions = sum(len(page.regions) for page in pages)
         return Step(job.key, lines, len(pages), regions, list(map(str, result.problems)), files), result.problems
 
-    def do(self, jobs: Sequence[Job]) -> None:
-        self.journal.begin(list(self._still_done(jobs)) if self.journal.continues else [])
+    def _left(self, jobs: Iterator[Job]) -> Iterator[Job]:
+        """Begin the journal with what is still done, and give the other jobs."""
+        checked, every = tee(jobs)
+        self.journal.begin(list(self._still_done(checked)) if self.journal.continues else [])
         if self.journal.pages:
             say(f"Continuing after {counted(self.journal.pages, 'finished page')}.")
-        left = jobs[len(self.journal.steps) :]
+        return islice(every, len(self.journal.steps), None)
+
+    def do(self, jobs: Jobs) -> None:
         # Closing waits for the threads, so none writes to a folder after it is put away.
-        with closing(self._numbered(left)) as results, closing(threaded_map(self._with_pictures, results)) as steps:  # type: ignore[type-var]
-            for step, problems in track(steps, "predicting", len(left)):
+        with (
+            closing(jobs.drawn(self.pipeline, self.journal.log)) as drawn,
+            closing(self._numbered(self._left(drawn))) as results,  # type: ignore[type-var]
+            closing(threaded_map(self._with_pictures, results)) as steps,  # type: ignore[type-var]
+        ):
+            for step, problems in track(steps, "predicting", len(jobs) - len(self.journal.steps)):
                 for problem in problems:
                     self.skipped(problem)
                 self.journal.add(step)
@@ -144,43 +161,49 @@ def predict_to_file(
     out: PathLike,
     *,
     direction: str | None = None,
+    layout: str | None = None,
     conf: PerLabel = None,
     pad: PerLabel = None,
+    scale: float | None = None,
     crops: PathLike | None = None,
     draw: PathLike | None = None,
     strip: bool = False,
+    join: bool = False,
     class_map: Mapping[str, str] | None = None,
     name_encoding: str | None = None,
     overwrite: bool = False,
 ) -> Outcome:
     """Write a pages file, and any crops and overlays. Unreadable pages are named, and the rest are done.
 
+    `join` is `strip` with one line for each book, on a joined image that is written beside `out`.
     After an interruption, the same call continues from the finished pages.
     """
     paths, models = [Path(path) for path in as_list(inputs)], as_list(models)
-    default_direction = _checked_direction(direction or ("ltr" if strip else None))
+    strip = strip or join
+    defaults = _defaults(direction, layout, strip)
     overrides = Overrides.parse(conf, pad)
     outputs = Outputs([*paths, *(file for model in models for file in files_of(model))], overwrite)
     out = outputs.file(out, continuing=True)  # only the journal can say whether it may be replaced
     crops = Path(crops) if crops else None
     draw = Path(draw) if draw else None
-    strips = out.with_name(f"{out.stem}-strips") if strip else None
-    options = default_direction, overrides, sorted((class_map or {}).items()), name_encoding
+    strips = out.with_name(f"{out.stem}-strips") if join else None
+    options = defaults, scale, strip, overrides, sorted((class_map or {}).items()), name_encoding
     journal = Journal(out, _command_digest(models, [*paths, crops, draw, strips], options))
     journal.check_with(outputs)
     folders = PictureFolders(outputs, crops, draw, strips, journal.continues)
 
     outputs.protect(files_of_corpora(paths))
     skipped = Skipped()
-    given = gather(paths, skipped, name_encoding)
+    given = gather(paths, skipped, name_encoding).with_defaults(*defaults)
     outputs.protect(given.files)
-    pipeline = Pipeline(models, class_map, overrides)
-    _require_fit(given, pipeline, default_direction)
+    pipeline = Pipeline(models, class_map, overrides, scale)
+    _require_fit(given, pipeline)
+    say_if_mistaken(given.books, strip)
     folders.name_books([*(page.book for page in given.listed), *(book.name for book in given.books)])
 
     with held(journal.lock), journal, ExitStack() as staging:
         for folder in folders.all:
             folder.keep_staged(earlier=journal.continues)
             staging.enter_context(folder)
-        _Work(pipeline, default_direction, folders, journal, skipped).do(jobs_for(given, folders.strips))
+        _Work(pipeline, folders, journal, skipped).do(Jobs(given, strip, folders.strips))
     return Outcome(journal.pages, sum(step.regions for step in journal.steps), skipped.errors)

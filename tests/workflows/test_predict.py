@@ -125,7 +125,7 @@ def test_slices_are_joined_into_the_strip_that_they_were(tmp_path):
     pixels = as_rgb(drawn(3, "webtoon", length=6)[1])
     for number, part in enumerate(np.array_split(pixels, 11)):
         save(part, tmp_path / "chapter" / f"{number}.png")
-    predict_to_file(tmp_path / "chapter", ["panel", "order"], tmp_path / "p.jsonl", strip=True)
+    predict_to_file(tmp_path / "chapter", ["panel", "order"], tmp_path / "p.jsonl", join=True)
     (joined,), (whole,) = (
         read_pages(tmp_path / "p.jsonl"),
         predict(save(pixels, tmp_path / "w.png"), ["panel", "order"], direction="ltr"),

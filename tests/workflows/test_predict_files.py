@@ -78,7 +78,7 @@ def pages_run(monkeypatch):
         ("scans", {"out": "scans/a/2.png"}),
         ("scans", {"draw": "scans"}),
         (".", {"crops": "scans/b"}),
-        ("scans", {"out": "linked.jsonl", "strip": True}),
+        ("scans", {"out": "linked.jsonl", "join": True}),
         ("listed.jsonl", {"out": "listed.jsonl"}),
         ("listed.jsonl", {"draw": "scans"}),
         ("corpus", {"out": "corpus/pages.jsonl"}),
@@ -103,9 +103,9 @@ def test_an_output_over_an_input_is_refused(given, options):
 @pytest.mark.usefixtures("network")
 @pytest.mark.parametrize("strip", [False, True])
 def test_its_own_pictures_are_no_pages_unless_their_folder_is_named(strip):
-    predict_to_file(".", "text", "p.jsonl", crops="scans/crops", draw="drawn", strip=strip)
+    predict_to_file(".", "text", "p.jsonl", crops="scans/crops", draw="drawn", join=strip)
     first = everything()
-    predict_to_file(".", "text", "p.jsonl", crops="scans/crops", draw="drawn", strip=strip, overwrite=True)
+    predict_to_file(".", "text", "p.jsonl", crops="scans/crops", draw="drawn", join=strip, overwrite=True)
     assert everything() == first
     assert {page.image for page in predict("drawn", "text")} == {str(p.resolve()) for p in Path().glob("drawn/*/*")}
 
@@ -125,7 +125,7 @@ def test_its_own_pictures_are_no_pages_unless_their_folder_is_named(strip):
 def test_an_interrupted_prediction_continues_to_the_same_files(
     monkeypatch, overwrite, owner, method, calls, strip, pages_left
 ):
-    options = OPTIONS | {"strip": strip}
+    options = OPTIONS | {"join": strip}
     predict_to_file("scans", "text", "p.jsonl", **options)
     whole = everything()
     remove_outputs()

@@ -5,16 +5,19 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
 from PIL import ExifTags, Image, ImageOps
 
 from komatrain.datasets.io.containers import locate, paged
 from komatrain.datasets.io.decoders import opened_image
 from komatrain.datasets.io.kinds import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from komatrain.datasets.io.slices import Strip
 from komatrain.errors import UserError
 from komatrain.geometry import Array
 from komatrain.pages import Page
@@ -156,6 +159,8 @@ def load_page(page: Page, scale: float = 1.0) -> Array:
 
 def load_page_at(page: Page, scales: Sequence[float]) -> list[Array]:
     """Only a JPEG decodes smaller, so any other picture is decoded once for all the scales."""
+    if isinstance(page, Strip):
+        return _drawn_from_slices(page, scales) if scales else []
     scaled = {}
     is_whole = False
     for scale in sorted(scales):
@@ -165,6 +170,26 @@ def load_page_at(page: Page, scales: Sequence[float]) -> list[Array]:
             is_whole = image.shape[1] == page.width
         scaled[scale] = resized(pixels, *(max(1, round(side * scale)) for side in page.size))
     return [scaled[scale] for scale in scales]
+
+
+def _drawn_from_slices(strip: Strip, scales: Sequence[float]) -> list[Array]:
+    """Each slice is scaled as it is read, so the strip is never held at full size."""
+    left, top, right, bottom = strip.bounds
+    sizes = [[max(1, round(side * scale)) for side in strip.size] for scale in scales]
+    parts: list[list[Array]] = [[] for _ in scales]
+    for own, (start, end) in zip(strip.slices, pairwise(strip.cuts), strict=True):
+        across, down = own.width / strip.width, own.height / (end - start)
+        start, end, offset = max(start, top), min(end, bottom), start
+        x0, y0 = int(left * across), int((start - offset) * down)
+        x1, y1 = min(math.ceil(right * across), own.width), min(math.ceil((end - offset) * down), own.height)
+        image = load_image(address_of(own), max(scales) / across)
+        pixels = single_channel_if_grey(window_of(replace(own, window=(x0, y0, x1, y1)), image))
+        for part, (width, height) in zip(parts, sizes, strict=True):
+            first, last = (round((row - top) * height / (bottom - top)) for row in (start, end))
+            if last > first:
+                part.append(resized(pixels, width, last - first))
+    is_grey = all(piece.ndim == 2 for part in parts for piece in part)
+    return [np.concatenate(part if is_grey else [as_rgb(piece) for piece in part]) for part in parts]
 
 
 def is_blank(pixels: Array) -> bool:

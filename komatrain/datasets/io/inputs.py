@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from komatrain.console import say
 from komatrain.datasets.io.containers import container
 from komatrain.datasets.io.folders import book_name, distinct_names, folder_of, natural
@@ -18,7 +20,7 @@ from komatrain.datasets.io.unreadable import OnUnreadable
 from komatrain.datasets.io.walking import File, walk
 from komatrain.errors import UserError, counted, first_few
 from komatrain.outputs import recorded_in
-from komatrain.pages import Direction, Page, read_pages
+from komatrain.pages import Direction, Layout, Page, read_pages
 
 Slot = Address | UserError
 """A page's image, or why it has none. An unreadable page keeps its place, so that later ones keep their numbers."""
@@ -29,6 +31,7 @@ class Book:
     name: str
     images: Sequence[Slot]
     direction: Direction | None
+    layout: Layout | None = None
 
     def page(self, number: int, image: Slot) -> Page:
         if isinstance(image, UserError):
@@ -43,6 +46,7 @@ class Book:
             width=header.width,
             height=header.height,
             direction=self.direction,
+            layout=self.layout,
             annotated=(),
             regions=(),
         )
@@ -55,6 +59,14 @@ class Inputs:
     books: list[Book] = field(default_factory=list)
     files: set[str] = field(default_factory=set)
     """All on disk that they are made of, readable or not, for `Outputs` to protect."""
+
+    def with_defaults(self, direction: Direction | None, layout: Layout | None) -> "Inputs":
+        """For the books that don't state their own."""
+        listed = [
+            replace(own, direction=own.direction or direction, layout=own.layout or layout) for own in self.listed
+        ]
+        books = [Book(own.name, own.images, own.direction or direction, own.layout or layout) for own in self.books]
+        return Inputs(listed, books, self.files)
 
 
 def _is_comic_info(file: File) -> bool:

@@ -13,9 +13,9 @@ MAX_ENTRIES = 500_000
 MAX_NESTING = 4
 
 
-def check_size(where: object, width: int, height: int) -> None:
+def check_size(where: object, width: int, height: int, mend: str = "slice it") -> None:
     size = f"{where} is {width:,} x {height:,} px."
     if width * height > MAX_PIXELS:
-        raise UserError(f"{size} The limit is {MAX_PIXELS:,} pixels: slice it.")
+        raise UserError(f"{size} The limit is {MAX_PIXELS:,} pixels: {mend}.")
     if max(width, height) > max(ANY_ASPECT_UP_TO, MAX_ASPECT * min(width, height)):
-        raise UserError(f"{size} The limit is {MAX_ASPECT} times as long as it is wide: slice it.")
+        raise UserError(f"{size} The limit is {MAX_ASPECT} times as long as it is wide: {mend}.")

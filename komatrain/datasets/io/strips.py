@@ -1,4 +1,4 @@
-"""A book's slices joined into one strip, so that a crop over a seam has a picture to come from."""
+"""A book's slices joined into one strip, for `predict --join`."""
 
 import numpy as np
 
@@ -25,6 +25,6 @@ def joined_strip(book: Book, unreadable: OnUnreadable) -> Array | None:
         width = (slices[0] if slices else pixels).shape[1]
         rows = max(1, round(len(pixels) * width / pixels.shape[1]))
         height += rows
-        check_size(f"Joined, {book.name}", width, height)
+        check_size(f"Joined, {book.name}", width, height, "use --strip without --join")
         slices.append(resized(pixels, width, rows))
     return np.concatenate(slices) if slices else None

@@ -1,0 +1,48 @@
+"""A panel's crop grows to hold the lettering that breaks its border."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from komatrain.geometry import Array, area, as_box, as_boxes, boxes_of, overlap
+from komatrain.labels import PANEL, TEXT
+from komatrain.pages import Page
+
+OWN_SHARE = 0.5
+"""Lettering with more of its area in a panel than this, and more than in any other, is that panel's."""
+MOST_FOREIGN = PANEL.foreign / 2
+"""A crop doesn't grow to hold more of another panel. The margin is for the error in both boxes."""
+PANELS_AT_ONCE = 200
+
+
+def holding_lettering(panels: Array, crops: Array, texts: Array, text_crops: Array) -> Array:
+    """The panels' crops, grown. It has no loop or branch, so that it can be part of an exported graph."""
+    share = overlap(panels[:, None], texts) / area(texts)
+    owns = (share > OWN_SHARE) & (share >= share.max(axis=0, initial=0)) & (share < 1)
+    # Each crop as it would be with each text: [panel, text, 4].
+    starts = np.minimum(crops[:, None, :2], text_crops[:, :2])
+    ends = np.maximum(crops[:, None, 2:], text_crops[:, 2:])
+    wanted = np.where(owns[..., None], np.concatenate([starts, ends], axis=2), crops[:, None])
+    wanted = np.concatenate([wanted, crops[:, None]], axis=1)
+    grown = np.concatenate([wanted[..., :2].min(axis=1), wanted[..., 2:].max(axis=1)], axis=1)
+    foreign = (overlap(grown[:, None], panels) - overlap(panels[:, None], panels)) / area(panels)
+    return np.where((foreign.max(axis=1, initial=0) <= MOST_FOREIGN)[:, None], grown, crops)
+
+
+def with_lettering_in_panel_crops(page: Page) -> Page:
+    """Only predicted panels have crops. A long strip is done in parts, each with just the regions beside it."""
+    regions = list(page.regions)
+    own = sorted(
+        (n for n, r in enumerate(regions) if r.label == PANEL.name and r.crop), key=lambda n: regions[n].box[1]
+    )
+    lettering = page.labelled(TEXT.name)
+    panels, crops = boxes_of(regions[n] for n in own), as_boxes(regions[n].crop or regions[n].box for n in own)
+    texts, text_crops = boxes_of(lettering), as_boxes(region.crop or region.box for region in lettering)
+    for start in range(0, len(own) if lettering else 0, PANELS_AT_ONCE):
+        part = slice(start, start + PANELS_AT_ONCE)
+        top, bottom = crops[part, 1].min() - page.width, crops[part, 3].max() + page.width
+        near, beside = ((boxes[:, 3] > top) & (boxes[:, 1] < bottom) for boxes in (panels, texts))
+        grown = crops.copy()
+        grown[near] = holding_lettering(panels[near], crops[near], texts[beside], text_crops[beside])
+        for n, crop in zip(own[part], grown[part], strict=True):
+            regions[n] = replace(regions[n], crop=as_box(crop, 6))
+    return replace(page, regions=tuple(regions))
