@@ -37,8 +37,8 @@ def shipped(bench: Bench) -> dict[str, str]:
     bare = [replace(page, regions=tuple(page.labelled("text"))) for page in pages]
     cases = {
         "panels": panel_attempts(pages, ranker),
-        "text": text_attempts(pages, ranker),
-        "text without panels": text_attempts(bare, ranker),
+        "text": text_attempts(pages),
+        "text without panels": text_attempts(bare),
     }
     return {name: f"{sum(not one.exact for one in own)} of {len(own)} wrong" for name, own in cases.items()}
 

@@ -58,7 +58,7 @@ def order_scores(
 ) -> dict[str, object]:
     """The order fields of the candidate's result."""
     if candidate.ranker:
-        ordered, texts = panel_attempts(pages, candidate.ranker), text_attempts(pages, candidate.ranker)
+        ordered, texts = panel_attempts(pages, candidate.ranker), text_attempts(pages)
         if not ordered and not texts:
             raise UserError(f"{candidate.name} orders regions, and none of these pages has a labelled reading order.")
         on_its_boxes = []

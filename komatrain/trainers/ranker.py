@@ -1,7 +1,7 @@
 """Fitting the reading-order ranker: pairs of panels in, boosted trees out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,13 @@ from threadpoolctl import threadpool_limits
 from komatrain.configs.schema import OrderConfig
 from komatrain.console import track
 from komatrain.evaluation.order import Attempt, ordered_boxes
-from komatrain.geometry import Array
-from komatrain.models.ranker.features import FEATURES, cuts_agree, decode, plain_cuts
-from komatrain.models.ranker.onnx_file import ranker_inputs
+from komatrain.geometry import Array, boxes_of
+from komatrain.models.ranker.columns import grid_of
+from komatrain.models.ranker.features import FEATURES, cuts_agree, decode
+from komatrain.models.ranker.onnx_file import in_layout, ranker_inputs
 from komatrain.pages import Page
 from komatrain.parallel import threaded_map
+from komatrain.trainers.ranker_baseline import cut_places
 
 DISTANT_PAIRS_KEPT = 0.2
 """Panels three or more places apart are easy and many, so the histogram booster trains on a sample of them."""
@@ -55,6 +57,14 @@ class Pairs:
     weight: Array
 
 
+def _settled_by_layout(pages: Sequence[Page], stack: Stack) -> Array:
+    """Pairs in two columns of a grid that reads down. They would teach the ranker to read every book's grids so."""
+    in_columns = np.array([pages[index].layout == "columns" for index in stack.pages])
+    column, across = grid_of(np, stack.boxes, stack.size, stack.rtl)
+    in_grid = in_columns[:, None] & ~across
+    return in_grid[:, :, None] & in_grid[:, None] & (column[:, :, None] != column[:, None])
+
+
 def pairs_of(pages: Sequence[Page], config: OrderConfig, seed: int) -> Pairs:
     rng = np.random.default_rng(seed)
     parts = []
@@ -62,7 +72,7 @@ def pairs_of(pages: Sequence[Page], config: OrderConfig, seed: int) -> Pairs:
         features = FEATURES[config.features](np, stack.boxes, stack.size, stack.rtl)
         page, a, b = np.indices(features.shape[:3])
         sampled = (abs(a - b) < 3) | (rng.random(a.shape) < DISTANT_PAIRS_KEPT) | (config.booster == "exact")
-        kept = (a != b) & sampled
+        kept = (a != b) & sampled & ~_settled_by_layout(pages, stack)
         parts.append((features[kept], (a < b)[kept], stack.pages[page[kept]], np.ones(kept.sum())))
     return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -95,27 +105,31 @@ def fit(pairs: Pairs, rows: Array, config: OrderConfig, seed: int) -> Any:
     return classifier.fit(features, pairs.a_first[rows].astype(int), sample_weight=pairs.weight[rows])
 
 
-def _attempts(pages: Sequence[Page], jitter: float, table: Callable[[Stack], Array], by_votes: bool) -> list[Attempt]:
-    attempts = {}
-    for stack in stacks_of(pages, jitter, seed=10_007):
-        # Backwards, so that the last tie-break can't pass the labelled order off as the model's.
-        backwards = Stack(stack.pages, stack.boxes[:, ::-1], stack.size, stack.rtl)
-        places, confidence = decode(np, table(backwards), backwards.boxes, stack.rtl, by_votes)
-        for index, own, sure in zip(stack.pages, places[:, ::-1].astype(int), confidence.tolist(), strict=True):
-            attempts[index] = Attempt(pages[index], own, sure)
-    return [attempts[index] for index in sorted(attempts)]
+def _attempt(page: Page, places: Array, confidence: float | None = None) -> Attempt:
+    """`places` are those of the boxes given backwards, so that no tie falls the labels' way."""
+    boxes = boxes_of(page.in_reading_order("panel") or [])
+    return Attempt(page, in_layout(page, boxes, places[::-1].astype(int)), confidence)
 
 
 def attempts_by(classifier: Any, features: str, pages: Sequence[Page], jitter: float = 0.0) -> list[Attempt]:
-    def table(stack: Stack) -> Array:
-        own = FEATURES[features](np, stack.boxes, stack.size, stack.rtl)
-        return classifier.predict_proba(own.reshape(-1, own.shape[-1]))[:, 1].reshape(own.shape[:3]).astype(np.float32)
-
-    return _attempts(pages, jitter, table, by_votes=features == "page")
+    attempts = {}
+    for stack in stacks_of(pages, jitter, seed=10_007):
+        backwards = stack.boxes[:, ::-1]
+        pairs = FEATURES[features](np, backwards, stack.size, stack.rtl)
+        table = classifier.predict_proba(pairs.reshape(-1, pairs.shape[-1]))[:, 1].reshape(pairs.shape[:3])
+        places, confidence = decode(np, table.astype(np.float32), backwards, stack.rtl, by_votes=features == "page")
+        for index, own, sure in zip(stack.pages, places, confidence.tolist(), strict=True):
+            attempts[index] = _attempt(pages[index], own, sure)
+    return [attempts[index] for index in sorted(attempts)]
 
 
 def attempts_by_cuts(pages: Sequence[Page], jitter: float = 0.0) -> list[Attempt]:
-    return _attempts(pages, jitter, lambda stack: plain_cuts(np, stack.boxes, stack.size, stack.rtl), by_votes=True)
+    attempts = {
+        index: _attempt(pages[index], cut_places(boxes[::-1], size, rtl))
+        for stack in stacks_of(pages, jitter, seed=10_007)
+        for index, boxes, size, rtl in zip(stack.pages, stack.boxes, stack.size, stack.rtl, strict=True)
+    }
+    return [attempts[index] for index in sorted(attempts)]
 
 
 @dataclass(frozen=True)

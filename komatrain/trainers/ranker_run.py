@@ -127,7 +127,7 @@ def fit_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, lineage: Li
         *(_comparison(scored.attempts, name, theirs) for name, theirs in list(attempts.items())[1:]),
     ]
     tables = list(order_tables("panel order", results, summary))
-    if texts := text_attempts(pages, ranker):
+    if texts := text_attempts(pages):
         text = order_result(texts)
         summary.append(f"Text order, given the labelled order of the panels: {text.wrong} of {text.pages} pages wrong.")
         tables += order_tables("text order", {"this model": text}, summary[-1:])

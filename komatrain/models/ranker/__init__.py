@@ -1,1 +1,1 @@
-"""The reading-order ranker's features and its file."""
+"""Reading order: the ranker for panels, and the rules for text and for columns."""
