@@ -17,7 +17,8 @@ from komatrain.errors import UserError, counted
 from komatrain.evaluation.mean_ap import mean_ap
 from komatrain.evaluation.operating_point import FEWEST_REGIONS, OperatingPoint, judge_at, search, untuned
 from komatrain.evaluation.ready import Truth
-from komatrain.inference.detection import Found, detect
+from komatrain.inference.detection import detect
+from komatrain.inference.views import Found
 from komatrain.labels import Label
 from komatrain.models.family import Weights
 from komatrain.models.hardware import inference_hardware

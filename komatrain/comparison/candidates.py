@@ -17,7 +17,8 @@ from komatrain.errors import UserError, nearest
 from komatrain.evaluation.matching import Matcher
 from komatrain.evaluation.operating_point import OperatingPoint, Scored
 from komatrain.geometry import boxes_of
-from komatrain.inference.detection import NOTHING, Found, detect
+from komatrain.inference.detection import detect
+from komatrain.inference.views import NOTHING, Found
 from komatrain.labels import Label, in_usual_order
 from komatrain.models.info import Network
 from komatrain.models.loading import load_model

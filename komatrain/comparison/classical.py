@@ -8,7 +8,8 @@ from komatrain.datasets.io.images import as_grey
 from komatrain.datasets.page_scale import working_pixels
 from komatrain.evaluation.operating_point import Scored
 from komatrain.geometry import Array, area, hull, overlap, short_side
-from komatrain.inference.detection import Found, in_image_pixels
+from komatrain.inference.detection import in_image_pixels
+from komatrain.inference.views import Found
 from komatrain.pages import Page
 
 SIZE = 1024

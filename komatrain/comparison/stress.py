@@ -13,7 +13,8 @@ from komatrain.datasets.training.phone_photos import STRESSES
 from komatrain.evaluation.operating_point import OperatingPoint, judge_at
 from komatrain.evaluation.ready import Judgement, Truth
 from komatrain.geometry import as_box, boxes_of, on_picture
-from komatrain.inference.detection import Found, detect_pixels
+from komatrain.inference.detection import detect_pixels
+from komatrain.inference.views import Found
 from komatrain.labels import Label, LabelSpec
 from komatrain.models.info import Network
 from komatrain.pages import Page, Region
@@ -36,7 +37,7 @@ def judge_under_stress(
                 Region(region.label, as_box(box, 4)) for region, box in zip(page.regions, moved, strict=True)
             )
             own = replace(page, width=width, height=height, window=None, regions=regions)
-            results.append((own, detect_pixels(network, [(own, changed)])[0]))
+            results.append((own, detect_pixels(network, [(own, changed)], source=None)[0]))
         return results
 
     pages = [page for page in pages if any(spec.name in page.annotated for spec in points)]

@@ -30,6 +30,7 @@ class ModelConfig:
         low=0.5,
         high=7,
     )
+    any_size: bool = key(False, "Also look at each page smaller, for large lettering, and larger where all is tiny.")
     iou: float = share(0.7, "Of two boxes that overlap by more than this, the weaker is dropped.")
 
 
@@ -74,6 +75,7 @@ class TrainConfig:
 @dataclass
 class AugmentConfig:
     scale: float = key(0.0, "Pages are scaled by 1 plus or minus up to this.", low=0, high=0.9)
+    any_size: float = share(0.0, "The chance that a generated page's window is from a quarter to four times its size.")
     stretch: float = key(
         0.0, "The same for width against height. Above 0, pages also fill the batch's shape.", low=0, high=0.5
     )

@@ -13,6 +13,12 @@ PAGE_ASPECT = math.sqrt(2)
 STRIP_ASPECT = 2.0
 """Past this ratio of long side to short, an image is a strip."""
 LANDSCAPE = 1.15
+MOST_ENLARGEMENT = 2.0
+"""It makes the smallest type that can be read an ordinary size. More would only blow up a cut-out's lettering."""
+USUAL_SIZE = {"text": 896, "sfx": 896, "panel": 384}
+"""The `model.size` that lengths in the network's pixels are given for."""
+LARGEST_TYPE = {"text": 42.0, "sfx": 64.0}
+"""In the network's pixels. Generated pages teach a detector to leave larger lettering to a coarser look."""
 
 
 def is_strip(width: int, height: int) -> bool:
@@ -22,9 +28,10 @@ def is_strip(width: int, height: int) -> bool:
 def working_scale(width: int, height: int, size: int) -> float:
     """A page's long side becomes `size`. A spread gets a page's height, and a strip a page's width."""
     if is_strip(width, height):
-        # A sliver isn't blown up without end.
-        return min(size / PAGE_ASPECT / min(width, height), 4.0)
-    return size / (height if width > LANDSCAPE * height else max(width, height))
+        page_height = min(width, height) * PAGE_ASPECT
+    else:
+        page_height = height if width > LANDSCAPE * height else max(width, height)
+    return min(size / page_height, MOST_ENLARGEMENT)
 
 
 def working_pixels(page: Page, size: int) -> Array:

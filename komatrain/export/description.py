@@ -3,7 +3,7 @@
 import msgspec
 
 from komatrain.datasets.page_scale import LANDSCAPE, STRIP_ASPECT
-from komatrain.inference.detection import MOST_BOXES, MOST_CANDIDATES
+from komatrain.inference.views import MOST_BOXES, MOST_CANDIDATES
 from komatrain.models.info import DetectorInfo
 from komatrain.models.registry import family_named
 

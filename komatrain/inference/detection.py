@@ -1,68 +1,25 @@
 """The one path from pixels to boxes and crops. Validation, `evaluate`, `predict` and exports all take it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-import cv2
 import numpy as np
 
-from komatrain.datasets.io.images import as_rgb, is_blank, resized
-from komatrain.datasets.page_scale import working_pixels
+from komatrain.datasets.io.images import resized
+from komatrain.datasets.page_scale import LARGEST_TYPE, is_strip, working_pixels, working_scale
 from komatrain.datasets.spreads import has_gutter
 from komatrain.evaluation.operating_point import CONFIDENCES, OperatingPoint, Scored
-from komatrain.geometry import Array, as_box, short_side
-from komatrain.inference.long_panels import parted_at_scenes
-from komatrain.inference.tiling import Tile, stitch, tiles_for
+from komatrain.geometry import Array, as_box
+from komatrain.inference import looks
+from komatrain.inference.tiling import grid_for, tiles_for
+from komatrain.inference.views import Found, View, look_at
 from komatrain.labels import Label
-from komatrain.models.info import DetectorInfo, Network
-from komatrain.models.registry import family_named
+from komatrain.models.info import Network
 from komatrain.pages import Page, Region
 from komatrain.parallel import threaded_map
 
-MOST_CANDIDATES = 3000
-MOST_BOXES = 300
-"""Both per tile and label."""
-NOTHING = Scored(np.empty((0, 4)), np.empty(0))
-Found = Mapping[Label, Scored]
+LARGEST_TILE = 2048
 PixelSource = Callable[[Page, int], Array]
-
-
-def suppress_overlaps(found: Scored, iou: float, most: int | None = None) -> Scored:
-    sized = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]])
-    kept = np.array(cv2.dnn.NMSBoxes(sized, found.scores.astype(np.float32), 0, iou), dtype=np.intp)[:most]  # type: ignore[arg-type]
-    return Scored(found.boxes[kept], found.scores[kept])
-
-
-def fitted_input(info: DetectorInfo, pixels: Array, size: tuple[int, int] | None) -> tuple[Array, Array]:
-    """A tile at the top left of a grey canvas, of `size` if it is given, and the factors from canvas back to tile."""
-    rules = family_named(info.family).input_rules
-    height, width = pixels.shape[:2]
-    shrink = min(1.0, size[0] / width, size[1] / height) if size else rules.shrinkage(info.labels, width, height)
-    size = size or (rules.padded(width * shrink), rules.padded(height * shrink))
-    fitted = [min(side, max(1, round(own * shrink))) for side, own in zip(size, (width, height), strict=True)]
-    canvas = np.full((size[1], size[0], 3), rules.pad_value, dtype=np.uint8)
-    canvas[: fitted[1], : fitted[0]] = as_rgb(resized(pixels, *fitted))
-    return canvas, np.tile(np.divide((width, height), fitted), 2)
-
-
-def _decode(network: Network, output: Array, factors: Array, tile: Tile, floor: float) -> Found:
-    """Each candidate counts for its best trained class."""
-    info = network.info
-    found = {}
-    by_label = np.stack([output[4:][[own == label for own in info.classes]].max(axis=0) for label in info.labels])
-    best = by_label.argmax(axis=0)
-    for number, label in enumerate(info.labels):
-        scores = by_label[number]
-        chosen = np.flatnonzero((scores >= floor) & (best == number))
-        chosen = chosen[np.argsort(-scores[chosen], kind="stable")[:MOST_CANDIDATES]]
-        middle, size = np.split(output[:4, chosen].T.astype(np.float64), 2, axis=1)
-        boxes = np.hstack([middle - size / 2, middle + size / 2]) * factors + tile.box[:2] * 2
-        boxes = boxes.clip(tile.box[:2] * 2, tile.box[2:] * 2)
-        real = short_side(boxes) >= 1
-        found[label] = suppress_overlaps(
-            Scored(boxes[real], scores[chosen][real].astype(np.float64)), info.iou, MOST_BOXES
-        )
-    return found
 
 
 def in_image_pixels(found: Scored, page: Page, pixels: Array) -> Scored:
@@ -71,39 +28,67 @@ def in_image_pixels(found: Scored, page: Page, pixels: Array) -> Scored:
     return Scored(boxes.round(2), found.scores.round(4))
 
 
-def detect_pixels(network: Network, scaled: Sequence[tuple[Page, Array]], floor: float = CONFIDENCES[0]) -> list[Found]:
-    """Boxes down to a confidence of `floor`, in image pixels, from pages' pixels at working scale."""
-    plans = [tiles_for(pixels.shape[1], len(pixels), has_gutter(pixels)) for _, pixels in scaled]
-    # A faint box in one tile may be the rest of a sure one in the next.
-    floors = [floor if len(tiles) == 1 else min(floor, CONFIDENCES[0]) for tiles in plans]
-    results: dict[tuple[int, Tile], Found] = {}
-    waiting: dict[tuple[int, ...], list[tuple[int, Tile, Array, Array]]] = {}
+def _view(network: Network, pixels: Array) -> View:
+    """Of a page at any scale."""
+    height, width = pixels.shape[:2]
+    widest, tallest = network.fixed_input or (LARGEST_TILE, LARGEST_TILE)
+    if width > 1.4 * widest and height > 1.4 * tallest:
+        return View(pixels, grid_for(width, height, (widest, tallest)))
+    return View(pixels, [tiles_for(width, height, has_gutter(pixels), network.info.size)])
 
-    def run(shape: tuple[int, ...]) -> None:
-        jobs = waiting.pop(shape)
-        for (number, tile, _, factors), output in zip(jobs, network(np.stack([job[2] for job in jobs])), strict=True):
-            results[number, tile] = _decode(network, output, factors, tile, floors[number])
 
-    for number, ((_, pixels), tiles) in enumerate(zip(scaled, plans, strict=True)):
-        for tile in tiles:
-            x0, y0, x1, y1 = tile.box
-            if not is_blank(pixels[y0:y1, x0:x1]):
-                canvas, factors = fitted_input(network.info, pixels[y0:y1, x0:x1], network.fixed_input)
-                waiting.setdefault(canvas.shape, []).append((number, tile, canvas, factors))
-                if len(waiting[canvas.shape]) == network.batch:
-                    run(canvas.shape)
-    for shape in list(waiting):
-        run(shape)
+def _shrunk(pixels: Array) -> Array:
+    return resized(pixels, *(round(side / looks.STEP) for side in pixels.shape[1::-1]))
 
-    def on_page(number: int, label: Label) -> Scored:
-        (page, pixels), tiles = scaled[number], plans[number]
-        parts = [results.get((number, tile), {}).get(label, NOTHING) for tile in tiles]
-        found = parts[0] if len(parts) == 1 else stitch(tiles, parts)
-        if len(parts) > 1:  # a long panel's parts may repeat other boxes, so it is parted first
-            found = suppress_overlaps(parted_at_scenes(found, pixels) if label == "panel" else found, network.info.iou)
-        return in_image_pixels(found, page, pixels)
 
-    return [{label: on_page(number, label) for label in network.info.labels} for number in range(len(scaled))]
+def _with_coarse_looks(
+    network: Network, pictures: Sequence[Array], found: Sequence[Found], floor: float
+) -> list[Found]:
+    found = list(found)
+    smaller = dict(enumerate(pictures))
+    for _ in range(2):
+        smaller = {n: _shrunk(pixels) for n, pixels in smaller.items() if min(pixels.shape[:2]) >= 32}
+        views = [View(one, [tiles_for(one.shape[1], len(one), False, network.info.size)]) for one in smaller.values()]
+        for (n, pixels), coarse in zip(smaller.items(), look_at(network, views, floor), strict=True):
+            factors = np.tile(np.divide(pictures[n].shape[1::-1], pixels.shape[1::-1]), 2)
+            found[n] = {label: looks.with_coarse(found[n][label], coarse[label], factors) for label in coarse}
+        smaller = {
+            n: pixels
+            for n, pixels in smaller.items()
+            if is_strip(*pixels.shape[1::-1]) or looks.wants_another_look(found[n][network.info.labels[0]])
+        }
+    return found
+
+
+def detect_pixels(
+    network: Network,
+    scaled: Sequence[tuple[Page, Array]],
+    floor: float = CONFIDENCES[0],
+    source: PixelSource | None = working_pixels,
+    keep_scale: bool = False,
+) -> list[Found]:
+    """Boxes down to a confidence of `floor`, in image pixels, from pages' pixels at working scale.
+
+    `source` gives a page again, if it needs to be larger. With `keep_scale`, only the given pixels are looked at.
+    """
+    info = network.info
+    main = info.labels[0]
+    any_size = info.any_size and not keep_scale
+    floor = min(floor, looks.SURE) if any_size else floor
+    pictures = [pixels for _, pixels in scaled]
+    found = look_at(network, [_view(network, pixels) for pixels in pictures], floor)
+    for n, (page, pixels) in enumerate(scaled):
+        if any_size and source and not is_strip(*page.size):
+            size = round(info.size * looks.enlargement(found[n][main], main, info.size))
+            if working_scale(*page.size, size) > 1.25 * len(pixels) / page.size[1]:
+                pictures[n] = source(page, size)
+                (found[n],) = look_at(network, [_view(network, pictures[n])], floor)
+    if any_size and main in LARGEST_TYPE:
+        found = _with_coarse_looks(network, pictures, found, floor)
+    return [
+        {label: in_image_pixels(scored, page, pixels) for label, scored in own.items()}
+        for (page, _), pixels, own in zip(scaled, pictures, found, strict=True)
+    ]
 
 
 def in_batches(pages: Iterable[Page], size: int) -> Iterator[list[Page]]:
@@ -114,7 +99,7 @@ def in_batches(pages: Iterable[Page], size: int) -> Iterator[list[Page]]:
 
 def detect(network: Network, pages: Iterable[Page], pixels: PixelSource = working_pixels) -> Iterator[Found]:
     def work(batch: list[Page]) -> list[Found]:
-        return detect_pixels(network, [(page, pixels(page, network.info.size)) for page in batch])
+        return detect_pixels(network, [(page, pixels(page, network.info.size)) for page in batch], source=pixels)
 
     for found in threaded_map(work, in_batches(pages, network.batch)):
         yield from found

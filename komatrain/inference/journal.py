@@ -15,8 +15,8 @@ from komatrain.errors import UserError, counted
 from komatrain.evaluation.operating_point import Scored
 from komatrain.files import write_file
 from komatrain.geometry import as_boxes
-from komatrain.inference.detection import Found
 from komatrain.inference.jobs import stamp
+from komatrain.inference.views import Found
 from komatrain.labels import Label
 from komatrain.outputs import Outputs, digest_of
 from komatrain.pages import Box

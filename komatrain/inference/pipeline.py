@@ -10,12 +10,15 @@ from komatrain.datasets.io.slices import slices_of
 from komatrain.datasets.page_scale import STRIP_ASPECT, working_scale
 from komatrain.datasets.spreads import has_gutter, split_spread
 from komatrain.errors import UserError
+from komatrain.evaluation.operating_point import Scored
 from komatrain.files import PathLike
 from komatrain.geometry import Array
-from komatrain.inference.detection import Found, as_regions, detect_pixels
+from komatrain.inference.detection import as_regions, detect_pixels
 from komatrain.inference.ordering import with_order
 from komatrain.inference.overrides import Overrides
 from komatrain.inference.panel_crops import with_lettering_in_panel_crops
+from komatrain.inference.views import Found
+from komatrain.labels import Label
 from komatrain.models.info import Network
 from komatrain.models.loading import load_model
 from komatrain.models.ranker.onnx_file import Ranker
@@ -83,11 +86,12 @@ class Pipeline:
 
     def found_on(self, page: Page, scaled: Sequence[tuple[Network, Array]] | None = None) -> Found:
         """Every label's boxes that reach its confidence."""
-        kept = {}
+        kept: dict[Label, Scored] = {}
         for network, pixels in scaled or self.scaled(page):
             confidences = {label: self.points[label].confidence for label in network.info.labels}
             floor = min(confidences.values()) - 1e-4  # scores are rounded to four places
-            (found,) = detect_pixels(network, [(page, pixels)], floor)
+            chosen = self.scale is not None and _finds_lettering(network)
+            (found,) = detect_pixels(network, [(page, pixels)], floor, keep_scale=chosen)
             kept |= {label: found[label].above(confidence) for label, confidence in confidences.items()}
         return kept
 

@@ -18,8 +18,8 @@ from komatrain.datasets.slicing import in_pieces, joined, sliced
 from komatrain.errors import UserError
 from komatrain.evaluation.operating_point import Scored
 from komatrain.geometry import Array, greedy_pairs, intersection, iou
-from komatrain.inference.detection import Found
 from komatrain.inference.pipeline import Pipeline
+from komatrain.inference.views import Found
 from komatrain.pages import Page
 from komatrain.parallel import threaded_map
 

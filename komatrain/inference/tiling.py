@@ -23,18 +23,27 @@ class Tile:
     """It straddles a gutter, and only says which of the two pages' boxes run across."""
 
 
-def tiles_for(width: int, height: int, spread: bool) -> list[Tile]:
+def _spans(total: int, length: int) -> list[tuple[int, int]]:
+    length = min(total, length)
+    count = 1 + math.ceil((total - length) / (length * (1 - STRIP_OVERLAP)))
+    return [(start, start + length) for start in np.linspace(0, total - length, count).round().astype(int).tolist()]
+
+
+def tiles_for(width: int, height: int, spread: bool, size: int) -> list[Tile]:
+    """A strip's tiles have a page's shape, but are never shorter than `size`, a page's height."""
     if spread:
         half = width // 2
         middle = Tile((half // 2, 0, half // 2 + half, height), bridge=True)
         return [Tile((0, 0, half, height)), middle, Tile((half, 0, width, height))]
     if not is_strip(width, height):
         return [Tile((0, 0, width, height))]
-    long = max(width, height)
-    length = min(long, max(64, round(min(width, height) * PAGE_ASPECT)))
-    count = 1 + math.ceil((long - length) / (length * (1 - STRIP_OVERLAP)))
-    starts = np.linspace(0, long - length, count).round().astype(int).tolist()
-    return [Tile((0, at, width, at + length) if height > width else (at, 0, at + length, height)) for at in starts]
+    spans = _spans(max(width, height), max(size, round(min(width, height) * PAGE_ASPECT)))
+    return [Tile((0, start, width, end) if height > width else (start, 0, end, height)) for start, end in spans]
+
+
+def grid_for(width: int, height: int, tile: tuple[int, int]) -> list[list[Tile]]:
+    """Column by column, for a picture that is too large both ways."""
+    return [[Tile((x0, y0, x1, y1)) for y0, y1 in _spans(height, tile[1])] for x0, x1 in _spans(width, tile[0])]
 
 
 class _Seam:

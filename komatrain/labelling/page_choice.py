@@ -6,7 +6,7 @@ import numpy as np
 
 from komatrain.datasets.corpus.duplicates import NEAR_BITS, sketch_words
 from komatrain.geometry import Array
-from komatrain.inference.detection import Found
+from komatrain.inference.views import Found
 
 _COPY_BITS = 12
 """Sketches of the very same picture, taken at two scales, differ in no more."""

@@ -36,6 +36,8 @@ class DetectorInfo(Struct, frozen=True):
     label_specs: tuple[LabelSpec, ...] = ()
     family: str = "yolo"
     """Format version 1 knew no other."""
+    any_size: bool = False
+    """Whether pages are also looked at in other sizes than `size`. See `inference/looks.py`."""
 
     def spec(self, label: Label) -> LabelSpec:
         return spec_of(label, self.label_specs)

@@ -150,7 +150,7 @@ def fit_detector(
     torch.manual_seed(config.seed)
     family = start.family
     model = family.build(config.model, start, plan.info.label_specs)
-    maker = BatchMaker(plan.train, config, family.input_rules)
+    maker = BatchMaker(plan.train, config, family.input_rules, plan.generated)
     if ranks.count == 1 or ranks.environment.local_rank() == 0:
         maker.cache.make_room(maker.cache.key(page, config.model.size) for page in (*plan.train, *plan.val))
     batches = Batches(maker)

@@ -22,8 +22,9 @@ from komatrain.evaluation.ready import Judgement, Truth
 from komatrain.export.description import describe_export
 from komatrain.files import PathLike, replacing, write_file, write_json
 from komatrain.geometry import Array
-from komatrain.inference.detection import as_regions, detect, detect_pixels, fitted_input
+from komatrain.inference.detection import as_regions, detect, detect_pixels
 from komatrain.inference.tiling import tiles_for
+from komatrain.inference.views import fitted_input
 from komatrain.models.info import DetectorInfo, Network
 from komatrain.models.loading import load_detector
 from komatrain.models.registry import family_named
@@ -44,13 +45,15 @@ def survives(reference_ready: int, ready: int, precision: str) -> bool:
     return reference_ready - ready <= max(forgiven, (0.01 if precision == "int8" else 0.005) * reference_ready)
 
 
-def _first_tile(width: int, height: int) -> tuple[int, int]:
-    return tiles_for(width, height, could_be_spread(width, height))[0].box[2:]
+def _first_tile(info: DetectorInfo, width: int, height: int) -> tuple[int, int]:
+    return tiles_for(width, height, could_be_spread(width, height), info.size)[0].box[2:]
 
 
 def _input_size(info: DetectorInfo, pages: Sequence[Page], square: bool) -> tuple[int, int]:
     """Large enough for nine in ten of the corpus's pages to go in unshrunk."""
-    tiles = [_first_tile(*(round(side * working_scale(*page.size, info.size)) for side in page.size)) for page in pages]
+    tiles = [
+        _first_tile(info, *(round(side * working_scale(*page.size, info.size)) for side in page.size)) for page in pages
+    ]
     sides = np.quantile(tiles, 0.9, axis=0, method="higher")
     rules = family_named(info.family).input_rules
     width, height = (rules.padded(side) for side in sides * rules.shrinkage(info.labels, *sides))
@@ -61,7 +64,7 @@ def _calibration_tiles(info: DetectorInfo, pages: Sequence[Page], size: tuple[in
     tiles = []
     for page in Random(0).sample(pages, min(len(pages), CALIBRATION_PAGES)):
         pixels = working_pixels(page, info.size)
-        width, height = _first_tile(*pixels.shape[1::-1])
+        width, height = _first_tile(info, *pixels.shape[1::-1])
         tiles.append(fitted_input(info, pixels[:height, :width], size)[0])
     return tiles
 
@@ -79,7 +82,7 @@ def _test_page(run: RunFolder, network: Network) -> dict[str, object]:
     page = replace(page, width=round(info.size / PAGE_ASPECT), height=info.size)
     pixels = resized(pixels, *page.size)
     write_file(run.test_page, encode(pixels, ".png"))
-    (found,) = detect_pixels(network, [(page, pixels)])
+    (found,) = detect_pixels(network, [(page, pixels)], keep_scale=True)
     regions = [
         region for label, point in info.points.items() for region in as_regions(label, found[label], point, page)
     ]

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -5,10 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from komatrain.datasets.generated.layouts import Spacing, make_layout, with_bulges
+from komatrain.datasets.generated.flourishes import with_flourishes
+from komatrain.datasets.generated.glyphs import master
+from komatrain.datasets.generated.layouts import Spacing, make_layout
+from komatrain.datasets.generated.lettering import Hand
 from komatrain.datasets.generated.look import STYLES
+from komatrain.datasets.generated.scripts import SCRIPTS
 from komatrain.datasets.io.images import as_grey
-from komatrain.geometry import area, boxes_of, overlap
+from komatrain.geometry import area, boxes_of, iou, overlap
 from tests.support import drawn
 
 
@@ -32,13 +37,31 @@ def test_every_text_box_has_ink_in_it_and_is_mostly_its_own(seed, style, height)
     assert ((overlap(boxes[:, None], boxes) > 0.9 * area(boxes)[:, None]).sum(axis=1) == 1).all()
 
 
-@given(st.integers(0, 10**6))
-def test_a_bulge_grows_its_own_panel_into_a_neighbour_and_lies_on_top(seed):
+@given(st.integers(0, 10**6), st.sampled_from(["grid", "tiers", "splash"]))
+def test_flourishes_leave_every_panel_in_its_place_in_the_order(seed, kind):
     rng = Random(seed)
-    plain = make_layout(rng, "grid", 800, 1150, "ltr", Spacing.random(rng, "ltr"))
-    bulging = with_bulges(rng, plain, 0.5)
-    for index, (before, after) in enumerate(zip(plain.boxes, bulging.boxes, strict=True)):
-        if index in bulging.on_top - plain.on_top:
-            assert overlap(before, after) == pytest.approx(area(before))
-        else:
-            assert np.array_equal(before, after)
+    spacing = replace(Spacing.random(rng, "ltr"), slant=1, fancy=0.3, inset=0.3)
+    plain = make_layout(rng, kind, 800, 1150, "ltr", spacing)
+    after = iter(with_flourishes(rng, plain, spacing).boxes)
+    assert all(any(iou(before, box) > 0.4 for box in after) for before in plain.boxes)
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_every_font_of_a_script_has_its_letters(script):
+    """A font draws one and the same box for any character that it lacks."""
+    own = SCRIPTS[script]
+    rng = Random(0)
+    line = own.line(rng, 150)
+    for fonts, text in ((own.fonts, line if own.square else line + line.upper()), (own.loud_fonts, own.loud[::4])):
+        for font in fonts:
+            missing = master(font, "\U000e0fff", 0)
+            assert not [c for c in set(text) - {" "} if np.array_equal(master(font, c, 0), missing)], font
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10**6), st.sampled_from(STYLES))
+def test_a_block_has_ink_on_each_of_its_four_edges(seed, style):
+    rng = Random(seed)
+    hand = Hand.random(rng, style)
+    for block in (hand.block(rng, 1000, caption=seed % 2 == 0), hand.sound_effect(rng, 1000)):
+        assert all(np.rot90(block.mask, turn)[0].max() > 40 for turn in range(4))

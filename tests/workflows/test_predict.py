@@ -9,7 +9,8 @@ from komatrain.datasets.io.images import as_rgb, load_page
 from komatrain.datasets.spreads import has_gutter
 from komatrain.errors import UserError
 from komatrain.geometry import as_boxes, boxes_of, iou
-from komatrain.inference.detection import detect_pixels, fitted_input
+from komatrain.inference.detection import detect_pixels
+from komatrain.inference.views import fitted_input
 from komatrain.pages import read_pages, write_pages
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.predict import predict, predict_to_file

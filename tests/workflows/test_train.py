@@ -15,7 +15,7 @@ from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.corpus.licences import declared
 from komatrain.errors import UserError
 from komatrain.evaluation.mean_ap import MeanAp
-from komatrain.inference.detection import NOTHING
+from komatrain.inference.views import NOTHING
 from komatrain.labels import BUILT_IN
 from komatrain.models.family import Start, Weights
 from komatrain.models.locating import require_model_file

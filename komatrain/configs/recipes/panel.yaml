@@ -4,6 +4,7 @@ task: panel
 model:
   weights: panel
   size: 384
+  any_size: true
   iou: 0.6
   first_reach: 1.5
 train:

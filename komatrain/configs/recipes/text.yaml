@@ -3,6 +3,7 @@ task: text
 model:
   weights: text
   size: 896
+  any_size: true
   iou: 0.5
   first_reach: 3
 train:
@@ -23,6 +24,7 @@ train:
   average_ramp: 30
 augment:
   scale: 0.3
+  any_size: 0.25
   stretch: 0.1
   focus: 0.75
   tone: 0.3

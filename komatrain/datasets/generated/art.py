@@ -10,6 +10,8 @@ from random import Random
 import cv2
 import numpy as np
 
+from komatrain.datasets.generated import painting
+from komatrain.datasets.generated.layouts import rectangle
 from komatrain.datasets.generated.patterns import pattern
 from komatrain.datasets.generated.strokes import (
     BLACK,
@@ -33,6 +35,7 @@ class Painter:
         self.rng, self.palette, self.pen = rng, palette, pen
         self.noise = np.random.default_rng(rng.getrandbits(32))
         self.width, self.height = width, height
+        self.outlined = not palette.painted or rng.random() < 0.5
         ground = palette.fill(rng)
         self.canvas = flat(height, width, ground)
         self.ink: Colour = (220, 220, 220) if sum(ground) < 120 and rng.random() < 0.6 else (rng.randint(0, 50),) * 3
@@ -40,7 +43,9 @@ class Painter:
     def paint(self, plain: bool = False) -> Array:
         rng = self.rng
         scenery = [self.gradient, self.clouds, self.buildings, self.room, self.speed_lines, self.foliage, self.clutter]
-        scenery += [self.contours, self.patterned, self.patterned, self.poles]
+        scenery += [self.contours, self.patterned, self.patterned, self.poles, self.horizon]
+        scenery += [self.dabs] * (6 if self.palette.painted else 1)
+        scenery += [self.engraving] * (1 if self.palette.colour else 3)
         for draw in [] if plain else rng.sample(scenery, rng.choice([0, 1, 1, 2, 2, 3, 4])):
             draw()
         for _ in range(rng.choice([1, 1, 2] if plain else [0, 1, 1, 1, 2, 2, 3, 5])):
@@ -53,18 +58,39 @@ class Painter:
             draw()
         if not plain and rng.random() < 0.3:
             self.tilt()
-        if not plain and rng.random() < (0.6 if self.palette.colour else 0.25):
+        if not plain and self.palette.painted:
+            return self.painted()
+        if not plain and rng.random() < 0.25:
             self.shade()
-        if not self.palette.colour and rng.random() < 0.35:
+        if not self.palette.colour and rng.random() < 0.25:
             self.screentone()
         return self.canvas
+
+    def painted(self) -> Array:
+        """Highlights and small things go on after the haze, and stay sharp."""
+        self.canvas = painting.painted(self.rng, self.noise, self.canvas, self.palette, self.pen)
+        for draw in self.rng.choices([self.sparkles, self.brushwork, self.dabs], k=self.rng.choice([0, 0, 1, 2])):
+            draw()
+        return self.canvas
+
+    def dabs(self) -> None:
+        painting.dabs(self.rng, self.noise, self.canvas, self.palette, self.pen)
+
+    def engraving(self) -> None:
+        painting.engrave(self.rng, self.noise, self.canvas, self.ink, self.pen)
+
+    def horizon(self) -> None:
+        """Ground, sea or a wall: one straight edge right across the panel, which is no border."""
+        x, y = self.spot(0.15, 0.85)
+        self.shape(rectangle(*self.rng.choice([(-9, y), (-9, y), (x, -9)]), self.width + 9, self.height + 9))
 
     def spot(self, low: float = 0, high: float = 1) -> tuple[float, float]:
         return self.rng.uniform(low, 1 - low) * self.width, self.rng.uniform(low, high) * self.height
 
     def shape(self, points: Array, colour: Colour | None = None) -> None:
         fill(self.canvas, points, colour or self.palette.fill(self.rng))
-        stroke(self.canvas, points, self.ink, self.pen * self.rng.choice([1, 1, 1.5, 2.5]), closed=True)
+        if self.outlined:
+            stroke(self.canvas, points, self.ink, self.pen * self.rng.choice([1, 1, 1.5, 2.5]), closed=True)
 
     def blob(self, x: float, y: float, rx: float, ry: float) -> Array:
         radii = cv2.resize(
@@ -277,8 +303,8 @@ class Painter:
             stroke(self.canvas, np.array(teeth), self.ink, self.pen)
 
     def shade(self) -> None:
-        field = smooth_noise(self.noise, self.height, self.width, self.pen * self.rng.choice([4, 15, 50, 150]))
-        light = cv2.convertScaleAbs(field, alpha=(depth := self.rng.uniform(0.2, 0.9)), beta=290 - 255 * depth)
+        field = smooth_noise(self.noise, self.height, self.width, self.pen * self.rng.choice([4, 50, 150, 300]))
+        light = cv2.convertScaleAbs(field, alpha=(depth := self.rng.uniform(0.15, 0.7)), beta=290 - 255 * depth)
         cv2.multiply(self.canvas, cv2.cvtColor(light, cv2.COLOR_GRAY2RGB), self.canvas, 1 / 255)
 
     def screentone(self) -> None:

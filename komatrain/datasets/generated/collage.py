@@ -7,7 +7,8 @@ from random import Random
 import cv2
 import numpy as np
 
-from komatrain.datasets.generated.layouts import Spacing, make_layout, painting_order, random_kind, with_bulges
+from komatrain.datasets.generated.flourishes import with_flourishes
+from komatrain.datasets.generated.layouts import Spacing, make_layout, painting_order, random_kind
 from komatrain.datasets.generated.strokes import flat, stencil, stroke
 from komatrain.datasets.io.images import as_rgb, resized
 from komatrain.geometry import Array, area, overlap, short_side
@@ -44,7 +45,7 @@ def collage(rng: Random, panels: Sequence[Array], size: tuple[int, int], directi
     spacing = Spacing.random(rng, direction)
     spacing = replace(spacing, fancy=spacing.fancy * 1.5)
     layout = make_layout(rng, random_kind(rng, direction), width, height, direction, spacing)
-    layout = with_bulges(rng, layout, spacing.fancy)
+    layout = with_flourishes(rng, layout, spacing)
     brightest = np.quantile(as_rgb(np.ascontiguousarray(rng.choice(panels)[::3, ::3])), 0.99, axis=(0, 1))
     paper = tuple(int(value) for value in brightest) if brightest.max() > 190 else (255, 255, 255)
     canvas, pen = flat(height, width, (10, 10, 10) if rng.random() < 0.05 else paper), rng.choice([1, 1, 1, 2])

@@ -13,7 +13,7 @@ from random import Random
 import numpy as np
 
 from komatrain.datasets.generated.strokes import ring
-from komatrain.geometry import Array, area, overlap
+from komatrain.geometry import Array, area
 from komatrain.pages import Direction
 
 Cell = tuple[float, float, float, float]
@@ -69,6 +69,16 @@ def bounds(corners: Array) -> Array:
 
 def rectangle(x0: float, y0: float, x1: float, y1: float) -> Array:
     return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], dtype=np.float64)
+
+
+def rounded(corners: Array, radius: float) -> Array:
+    """The outline with a curve in place of each corner."""
+    steps = np.linspace(0, 1, 6)[:, None]
+    arcs = []
+    for before, corner, after in zip(np.roll(corners, 1, 0), corners, np.roll(corners, -1, 0), strict=True):
+        back, on = (side * min(0.5, radius / (np.hypot(*side) + 1e-6)) for side in (before - corner, after - corner))
+        arcs.append(corner + (1 - steps) ** 2 * back + steps**2 * on)
+    return np.vstack(arcs)
 
 
 class _Cutter:
@@ -206,15 +216,16 @@ def _with_inset(rng: Random, host: Array, unit: float) -> list[Array]:
 
 def _strip(rng: Random, width: int, height: int) -> list[Array]:
     panels: list[Array] = []
-    y = rng.uniform(0.1, 0.4) * width
+    y = rng.uniform(0.05, 0.7) * width
     while True:
         tall = width * rng.choice([rng.uniform(0.35, 0.9), rng.uniform(0.6, 1.3), rng.uniform(0.9, 2.6)])
-        if y + tall > height:
+        tall = min(tall, height - y - 0.05 * width)
+        if tall < 0.3 * width:
             return panels
         wide = rng.choice([1.0, rng.uniform(0.82, 0.94), rng.uniform(0.55, 0.85)]) * width
         x = (width - wide) * rng.choice([0.5, 0.5, rng.random()])
         panels.append(rectangle(x - 4 * (wide == width), y, x + wide + 4 * (wide == width), y + tall))
-        y += tall + width * rng.uniform(0.05, 0.55)
+        y += tall + width * rng.choice([rng.uniform(0.04, 0.3), rng.uniform(0.2, 0.7), rng.uniform(0.5, 1.5)])
 
 
 def make_layout(rng: Random, kind: str, width: int, height: int, direction: Direction, spacing: Spacing) -> Layout:
@@ -256,27 +267,6 @@ def _fancy(rng: Random, box: Array) -> Array:
         return ring(x, y, rx * rng.uniform(1, 1.3), ry * rng.uniform(1, 1.15), count=48)
     cos, sin = math.cos(angle := rng.uniform(-0.25, 0.25)), math.sin(angle)
     return rectangle(-rx, -ry, rx, ry) @ np.array([[cos, sin], [-sin, cos]]) + (x, y)
-
-
-def with_bulges(rng: Random, layout: Layout, chance: float) -> Layout:
-    """Some panels push an arc, a point or a step into a neighbour, as gutters did in the 1940s."""
-    panels, on_top, boxes = list(layout.panels), set(layout.on_top), layout.boxes
-    for index, panel in enumerate(layout.panels):
-        if len(panel) != 4 or on_top & {index - 1, index, index + 1} or rng.random() >= chance:
-            continue
-        side = rng.randrange(4)
-        start, end = panel[side], panel[(side + 1) % 4]
-        outwards = (start + end) / 2 - panel.mean(axis=0)
-        length = min(np.hypot(*(end - start)), layout.width / 2)
-        depth = outwards / np.hypot(*outwards) * length * rng.uniform(0.08, 0.25)
-        if not (overlap(boxes, np.tile((start + end) / 2 + depth, 2) + (-1, -1, 1, 1)) > 0).any():
-            continue
-        steps, split = np.linspace(0, 1, 14)[1:-1], rng.uniform(0.3, 0.7)
-        arc = np.stack([steps, 4 * steps * (1 - steps)])
-        along, out = rng.choice([arc, arc, np.array([[split], [1]]), np.array([[0, split, split], [1, 1, 0]])])
-        panels[index] = np.insert(panel, side + 1, start + np.outer(along, end - start) + np.outer(out, depth), axis=0)
-        on_top.add(index)
-    return Layout(layout.width, layout.height, panels, frozenset(on_top))
 
 
 def painting_order(layout: Layout) -> list[int]:

@@ -18,10 +18,11 @@ WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 class Palette:
     """A book's colours: inks and tones, or a few hues."""
 
-    def __init__(self, rng: Random, colour: bool) -> None:
+    def __init__(self, rng: Random, colour: bool, painted: bool) -> None:
         self.colour = colour
-        self.darkness = rng.choice([0.04, 0.1, 0.2, 0.4])
-        self.whiteness = rng.uniform(0.03, 0.2) if colour else rng.uniform(0.3, 0.7)
+        self.painted = painted
+        self.darkness = rng.choice([0.02, 0.05, 0.1, 0.2, 0.4])
+        self.whiteness = rng.uniform(0.03, 0.2) if colour or painted else rng.uniform(0.3, 0.7)
         self.saturation = rng.choice([0.3, 0.55, 0.9])
         start, spread = rng.random(), rng.choice([0.15, 1, 1])
         self.hues = [(start + rng.random() * spread) % 1 for _ in range(5)]
@@ -75,3 +76,16 @@ def stencil(height: int, width: int, outline: Array) -> Array:
     mask = np.zeros((height, width), dtype=np.uint8)
     fill(mask, outline, (255,))
     return mask
+
+
+def log_uniform(rng: Random, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def warped(rng: Random, picture: Array, cell: float, reach: float) -> Array:
+    """Each part moved by up to about `reach`, smoothly over `cell` pixels."""
+    height, width = picture.shape[:2]
+    shape = (int(height / cell) + 2, int(width / cell) + 2, 2)
+    moves = np.random.default_rng(rng.getrandbits(32)).uniform(-reach, reach, shape).astype(np.float32)
+    flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
+    return cv2.remap(picture, cv2.resize(moves, (width, height)), None, flags, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload, no-any-return]

@@ -4,24 +4,25 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from random import Random
 
 import numpy as np
 
 from komatrain.configs.schema import DetectorConfig
 from komatrain.datasets.generated.collage import OVERSAMPLING, collage, cut_out
-from komatrain.datasets.generated.drawing import DRAWING_VERSION, draw_any_page
-from komatrain.datasets.io.images import resized
+from komatrain.datasets.generated.strokes import log_uniform
 from komatrain.datasets.page_scale import PAGE_ASPECT, InputRules, is_strip, working_scale
 from komatrain.datasets.training.augmentation import Augmenter
 from komatrain.datasets.training.cache import PageCache
-from komatrain.datasets.training.placement import Sample, ScaledPage, mosaic_of, placed, unknown_areas
+from komatrain.datasets.training.generated_pages import GeneratedPages
+from komatrain.datasets.training.looseness import TIGHT, looseness
+from komatrain.datasets.training.placement import Sample, ScaledPage, mosaic_of, placed, unknown_areas, with_margin
 from komatrain.geometry import Array, boxes_of, centre, on_picture
-from komatrain.labels import BUILT_IN, Label
+from komatrain.labels import Label
 from komatrain.pages import DIRECTIONS, Page
 
-_GENERATED_LABELS = tuple(BUILT_IN)
+FARTHEST, NEAREST = 1 / 4, 4
+"""The zooms that `augment.any_size` draws between."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,16 @@ def _numbered(per_sample: Sequence[Array]) -> Array:
 
 
 class BatchMaker:
-    def __init__(self, pages: Sequence[Page], config: DetectorConfig, rules: InputRules) -> None:
+    def __init__(self, pages: Sequence[Page], config: DetectorConfig, rules: InputRules, generated: float = 0) -> None:
         self.pages = pages
         self.config = config
         self.rules = rules
         self.labels = config.labels
         self.cache = PageCache(config.cache)
         self.augment = Augmenter(config.augment)
+        mixed = 0 < generated < 1 and "text" in self.labels
+        habit = looseness(pages, lambda page: self.cache.pixels(page, config.model.size)) if mixed else TIGHT
+        self.generated = GeneratedPages(self.cache, config.model, self.labels, habit)
         # Few shapes, because each new one costs the convolution library a round of planning.
         self.canvases = Counter(self._canvas_for(page) for page in pages).most_common(3)
 
@@ -79,33 +83,15 @@ class BatchMaker:
         return tuple(number for number, label in enumerate(self.labels) if label not in known)
 
     def scaled_page(self, index: int, enlarged: int = 1) -> ScaledPage:
-        generated = index >= len(self.pages)
-        page = self._generated(index - len(self.pages)) if generated else self._real(self.pages[index], enlarged)
-        return replace(page, boxes=page.boxes + self.config.train.box_margin * np.array([-1, -1, 1, 1, 0]))
+        if index >= len(self.pages):
+            return self.generated[index - len(self.pages)]
+        return self._real(self.pages[index], enlarged)
 
     def _real(self, page: Page, enlarged: int) -> ScaledPage:
         pixels = self.cache.pixels(page, self.config.model.size * enlarged)
         unknown = self._classes_besides(page.annotated)
         boxes = _boxes_at_scale(page, pixels, self.labels)
         return ScaledPage(pixels, boxes[~np.isin(boxes[:, 4], unknown)], unknown)
-
-    def _generated(self, number: int) -> ScaledPage:
-        """A user's own labels are unknown here: the drawn figures have faces, and no boxes for them."""
-        size = self.config.model.size
-
-        @cache
-        def drawn() -> tuple[Array, Array]:
-            page, pixels = draw_any_page(number, max(800, round(size * 1.15)))
-            pixels = resized(pixels, *(round(side * working_scale(*page.size, size)) for side in page.size))
-            return pixels, _boxes_at_scale(page, pixels, _GENERATED_LABELS)
-
-        key = f"generated {DRAWING_VERSION} {number} {size}"
-        own = []
-        for *box, label_number in self.cache.fetch(f"{key} boxes", lambda: drawn()[1]).tolist():
-            if (label := _GENERATED_LABELS[int(label_number)]) in self.labels:
-                own.append((*box, self.labels.index(label)))
-        pixels = self.cache.fetch(key, lambda: drawn()[0])
-        return ScaledPage(pixels, np.array(own).reshape(-1, 5), self._classes_besides(_GENERATED_LABELS))
 
     def _collage(self, index: int, canvas: tuple[int, int], rng: Random) -> ScaledPage:
         """Its panels come from nearby pages, which are mostly of one book. What is inside them is unknown."""
@@ -143,14 +129,31 @@ class BatchMaker:
             pages += [self.scaled_page(rng.randrange(len(self.pages))) for _ in range(3)]
             middle = (np.array([rng.uniform(-0.5, 0.5) for _ in range(2)]) * zoom + 0.5) * canvas + shift
             sample = mosaic_of(pages, turn * zoom, middle, canvas, self.rules.pad_value)
+        elif index >= len(self.pages) and self.config.train.window and rng.random() < augment.any_size:
+            sample = self._at_any_size(pages[0], turn * zoom, canvas, rng)
         else:
             zoom, anchor = self._view(pages[0], zoom, canvas, rng)
             offset = np.divide(canvas, 2) + shift - turn * zoom @ anchor
             sample = placed(pages[0], turn * zoom, offset, (0, 0, *canvas), self.rules.pad_value)
-        sample = self.augment(sample, rng)
+        sample = with_margin(self.augment(sample, rng), self.config.train.box_margin)
         # A warp may have shrunk the unknown areas. A class that no page here knows is unknown everywhere.
         nowhere = sorted(set.intersection(*(set(page.unknown_classes) for page in pages)))
         return replace(sample, unknown=np.vstack([sample.unknown, unknown_areas((0, 0, *canvas), nowhere)]))
+
+    def _at_any_size(self, page: ScaledPage, linear: Array, canvas: tuple[int, int], rng: Random) -> Sample:
+        """From far off, as a coarse look sees a page, or from close up. Some are cut out around one region."""
+        zoom = log_uniform(rng, FARTHEST, NEAREST)
+        linear = linear * zoom
+        _, anchor = self._view(page, np.full(2, zoom), canvas, rng)
+        size = np.array(canvas)
+        if len(page.boxes) and rng.random() < 0.25:
+            box = page.boxes[rng.randrange(len(page.boxes)), :4]
+            anchor = centre(box)
+            size = np.minimum(size, (box[2:] - box[:2]) * zoom * rng.uniform(1.1, 2) + rng.uniform(8, 40)).astype(int)
+        part = placed(page, linear, size / 2 - linear @ anchor, (0, 0, size[0], size[1]), self.rules.pad_value)
+        pixels = np.full((*canvas[::-1], 3), self.rules.pad_value, dtype=np.uint8)
+        pixels[: size[1], : size[0]] = part.pixels
+        return replace(part, pixels=pixels)
 
     def _view(self, page: ScaledPage, zoom: Array, canvas: tuple[int, int], rng: Random) -> tuple[Array, Array]:
         """The final zoom, and the point of the page that goes to the middle of the canvas."""

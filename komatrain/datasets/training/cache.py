@@ -10,7 +10,7 @@ import xxhash
 
 from komatrain.configs.schema import CacheConfig
 from komatrain.datasets.io.images import address_of
-from komatrain.datasets.page_scale import working_pixels
+from komatrain.datasets.page_scale import working_pixels, working_scale
 from komatrain.files import cache_folder, replacing
 from komatrain.geometry import Array
 from komatrain.pages import Page
@@ -33,7 +33,8 @@ class PageCache:
         """It changes when the image does, so a stale entry is never read."""
         address = address_of(page)
         stat = os.stat(address.path)
-        return repr(((address.path, address.member), page.bounds, page.width, size, stat.st_size, stat.st_mtime_ns))
+        scale = working_scale(*page.size, size)
+        return repr(((address.path, address.member), page.bounds, page.width, scale, stat.st_size, stat.st_mtime_ns))
 
     def fetch(self, key: str, make: Callable[[], Array]) -> Array:
         path = self._path(key)

@@ -1,7 +1,7 @@
 """Putting a page, with its boxes, on a training canvas."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -18,6 +18,8 @@ class ScaledPage:
     boxes: Array
     """Rows of `x0, y0, x1, y1, class`."""
     unknown_classes: tuple[int, ...] = ()
+    largest_zooms: Array | None = None
+    """For each box of a generated page: past this zoom, its lettering is left to a coarser look."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,13 @@ def boxes_around(corners: Array) -> Array:
 def placed(page: ScaledPage, linear: Array, offset: Array, frame: tuple[int, int, int, int], pad: int) -> Sample:
     """The part of a transformed page that falls in a frame of the canvas, with its boxes in canvas pixels."""
     x0, y0, x1, y1 = frame
+    zoom = abs(np.linalg.det(linear)) ** 0.5
+    if page.largest_zooms is not None:
+        page = replace(page, boxes=page.boxes[zoom <= page.largest_zooms], largest_zooms=None)
+    if zoom < 0.55 and min(page.pixels.shape[:2]) > 1:  # a warp would skip pixels
+        halved = cv2.resize(page.pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        smaller = replace(page, pixels=halved, boxes=page.boxes * (0.5, 0.5, 0.5, 0.5, 1))
+        return placed(smaller, linear * 2, offset, frame, pad)
     # OpenCV counts from the centres of pixels, boxes from their corners.
     matrix = np.column_stack([linear, offset - (x0, y0) + linear @ (0.5, 0.5) - 0.5])
     pixels = as_rgb(_warp(page.pixels, matrix, (x1 - x0, y1 - y0), pad))
@@ -63,6 +72,13 @@ def _warp(pixels: Array, matrix: Array, size: tuple[int, int], pad: int) -> Arra
     x1, y1 = (view.max(axis=0) + 2).astype(int).clip(0, last)
     matrix = np.column_stack([matrix[:, :2], matrix @ (x0, y0, 1)])
     return cv2.warpAffine(pixels[y0 : y1 + 1, x0 : x1 + 1], matrix, size, borderValue=(pad,) * 3)
+
+
+def with_margin(sample: Sample, margin: float) -> Sample:
+    """Each box that much larger a side, within the canvas."""
+    boxes = sample.boxes[:, :4] + margin * np.array([-1, -1, 1, 1])
+    boxes = boxes.clip(0, sample.pixels.shape[1::-1] * 2)
+    return replace(sample, boxes=np.column_stack([boxes, sample.boxes[:, 4]]))
 
 
 def mosaic_of(pages: Sequence[ScaledPage], linear: Array, middle: Array, canvas: tuple[int, int], pad: int) -> Sample:

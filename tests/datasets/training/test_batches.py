@@ -9,9 +9,10 @@ from PIL import Image
 from komatrain.configs.loading import load_config
 from komatrain.datasets.training.batches import BatchMaker, Draw
 from komatrain.datasets.training.phone_photos import STRESSES
+from komatrain.datasets.training.placement import ScaledPage, placed
 from komatrain.datasets.training.sampler import DrawOrder
-from komatrain.geometry import area, as_boxes
-from tests.support import RULES, page
+from komatrain.geometry import area, as_boxes, boxes_of
+from tests.support import RULES, drawn, page
 
 BOX = (200, 300, 330, 520)
 
@@ -46,8 +47,41 @@ def test_boxes_stay_on_their_pixels(marked_page, recipe):
 def test_the_box_margin_grows_real_and_generated_boxes_alike(marked_page):
     tight, loose = (BatchMaker([marked_page()], load_config("text", [f"train.box_margin={m}"]), RULES) for m in (0, 3))
     for index in (0, 1):
-        grown = loose.scaled_page(index).boxes - tight.scaled_page(index).boxes
-        assert len(grown) and np.allclose(grown, (-3, -3, 3, 3, 0))
+        before, after = (maker(Draw(0, 0, 0, (index,) * 8, True)).boxes[:, 1:5] for maker in (tight, loose))
+        assert len(before) and np.allclose(after, (before + (-3, -3, 3, 3)).clip(0, 256), atol=1e-3)
+
+
+@pytest.mark.parametrize("gap", [(0, 0), (0.1, 0.1), (0.25, 0.1)])
+def test_generated_text_is_boxed_as_loosely_as_the_corpus_boxes_its_own(tmp_path, gap):
+    pages = []
+    for number in range(4):
+        own, pixels = drawn(number, "manga", 896)
+        Image.fromarray(pixels).save(path := tmp_path / f"{number}.png")
+        ink = boxes_of(own.labelled("text"))
+        labels = ink + np.outer(np.sqrt(area(ink)), (-gap[0], -gap[1], *gap))
+        pages.append(page(*labels.tolist(), label="text", image=str(path), size=own.size, number=number))
+    config = load_config("text", ["labels=[text]"])
+    ink, mixed = (
+        BatchMaker(pages, config, RULES, share).scaled_page(len(pages) + 1).boxes[:, :4] for share in (0, 0.15)
+    )
+    taught = np.median((mixed - ink)[:, 2:] / np.sqrt(area(ink))[:, None], axis=0)
+    assert taught == pytest.approx(gap, abs=0.04)
+
+
+def test_lettering_too_large_for_one_look_is_not_taught_at_that_zoom():
+    both = ScaledPage(marked(), np.array([(10, 10, 40, 40, 0), (50, 50, 90, 90, 1.0)]), (), np.array([1.5, 3]))
+    kept = [
+        placed(both, np.eye(2) * zoom, np.zeros(2), (0, 0, 400, 400), 0).boxes[:, 4].tolist() for zoom in (0.3, 2, 4)
+    ]
+    assert kept == [[0, 1], [1], []]
+
+
+@pytest.mark.parametrize("zoom", [0.2, 0.4])
+def test_a_page_shown_far_smaller_keeps_its_boxes_on_their_pixels(zoom):
+    sample = placed(
+        ScaledPage(marked(), np.array([(*BOX, 0.0)])), np.eye(2) * zoom, np.full(2, 5), (0, 0, 256, 256), 255
+    )
+    assert abs(dark_box(sample.pixels, under=128) - sample.boxes[0, :4]).max() <= 1
 
 
 def test_a_mosaic_marks_only_the_pages_that_do_not_know_a_label(marked_page):

@@ -1,0 +1,57 @@
+"""Letting the picture choose its scale. A page's shape sets the first look, and what that finds decides the others.
+
+A detector knows lettering up to `LARGEST_TYPE`, and has learnt to say little about larger. So coarse looks, each a
+third of the last, cover the rest. And where all that is found is tiny, as with several pages in one image, the page
+is looked at again, enlarged.
+"""
+
+import numpy as np
+
+from komatrain.datasets.page_scale import USUAL_SIZE
+from komatrain.evaluation.operating_point import Scored
+from komatrain.geometry import Array, BoxIndex, area, overlap, short_side
+from komatrain.labels import Label
+
+STEP = 3
+SURE = 0.4
+ENOUGH_SURE = 3
+"""A picture with this many sure boxes is no poster or cut-out, and needs no second coarse look."""
+COARSE_TRUST = 0.85
+"""Where two looks agree, the finer draws the better box."""
+SMALLEST_COARSE_BOX = 12
+"""In the coarse look's own pixels. Anything thinner was small enough for the look before it."""
+USUAL_BOX = {"text": 50, "sfx": 50, "panel": 110}
+"""The root of a box's area on an ordinary page, at the usual `model.size`."""
+FEWEST_TINY = 8
+LEAST_ENLARGEMENT = 1.75
+MOST_ENLARGEMENT = 4
+
+
+def enlargement(found: Scored, label: Label, size: int) -> float:
+    """How much larger a page must be shown for its boxes to have their usual size. 1 for any ordinary page."""
+    sure = found.above(SURE).boxes
+    if len(sure) < FEWEST_TINY:
+        return 1
+    wanted = USUAL_BOX[label] * size / USUAL_SIZE[label] / float(np.median(np.sqrt(area(sure))))
+    return min(round(wanted * 2) / 2, MOST_ENLARGEMENT) if wanted >= LEAST_ENLARGEMENT else 1
+
+
+def wants_another_look(found: Scored) -> bool:
+    return len(found.above(SURE).scores) < ENOUGH_SURE
+
+
+def with_coarse(fine: Scored, coarse: Scored, factors: Array) -> Scored:
+    """Both looks' boxes in the fine look's pixels. Where one lies mostly within another, the surer stays."""
+    large = short_side(coarse.boxes) >= SMALLEST_COARSE_BOX
+    coarse = Scored(coarse.boxes[large] * factors, coarse.scores[large] * COARSE_TRUST)
+    index = BoxIndex(fine.boxes, np.zeros(len(fine.scores), dtype=np.intp))
+    fine_stays = np.ones(len(fine.scores), dtype=bool)
+    coarse_stays = np.ones(len(coarse.scores), dtype=bool)
+    for c, f in index.meeting(coarse.boxes, np.zeros(len(coarse.scores), dtype=np.intp)):
+        a, b = coarse.boxes[c], fine.boxes[f]
+        rivals = overlap(a, b) > 0.5 * np.minimum(area(a), area(b))
+        coarse_stays[c[rivals & (fine.scores[f] >= coarse.scores[c])]] = False
+        fine_stays[f[rivals & coarse_stays[c]]] = False
+    scores = np.concatenate([fine.scores[fine_stays], coarse.scores[coarse_stays]])
+    surest_first = np.argsort(-scores, kind="stable")
+    return Scored(np.vstack([fine.boxes[fine_stays], coarse.boxes[coarse_stays]])[surest_first], scores[surest_first])
