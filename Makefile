@@ -14,6 +14,12 @@ BIN := .venv/bin
 	.venv-datumaro/bin/pip install --quiet "datumaro==1.13.12"
 	touch $@
 
+# So does Label Studio, for the test of two rounds of labelling. It imports few of its files, so none is compiled.
+.venv-label-studio/.installed:
+	$(PYTHON) -m venv .venv-label-studio
+	.venv-label-studio/bin/pip install --quiet --no-compile "label-studio==1.23.2"
+	touch $@
+
 demo: .venv/.installed
 	$(BIN)/komatrain demo --out demo --overwrite
 
@@ -26,7 +32,7 @@ test: .venv/.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Needs Chromium, Node with npm, and Tesseract. Installs the TFLite extra, which is about 1 GB.
-test-system: .venv/.installed .venv-datumaro/.installed
+test-system: .venv/.installed .venv-datumaro/.installed .venv-label-studio/.installed
 	$(BIN)/pip install --quiet --editable ".[dev,tflite]"
 	$(BIN)/pytest -m system
 

@@ -1,7 +1,6 @@
 """Adding a style: adapting, webtoons, phone photos and choosing pages. Run `quality text-from-starter` first."""
 
 from collections import defaultdict
-from itertools import product
 from pathlib import Path
 from random import Random
 from statistics import mean
@@ -10,13 +9,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.quality import figures
-from benchmarks.setting import COMICSCENE, MANGA, Bench, main
+from benchmarks.setting import MANGA, Bench, main
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.corpus.splits import as_entries
 from komatrain.datasets.io.images import encode, load_page
 from komatrain.datasets.training.phone_photos import PHONE_EFFECTS
+from komatrain.evaluation.ready import READY, Truth, stacked
 from komatrain.files import write_file
+from komatrain.geometry import as_boxes
 from komatrain.inference.overlay import draw_regions
+from komatrain.labels import TEXT
 from komatrain.models.loading import load_detector
 from komatrain.pages import Page, read_pages, write_pages
 from komatrain.workflows.evaluate import evaluate
@@ -75,29 +77,52 @@ def phone(bench: Bench) -> dict[str, object]:
     return results
 
 
-def _taught_by(bench: Bench, task: str, picked: list[Page], others: list[Page], seed: int) -> float:
+def _unlabelled(bench: Bench, pages: list[Page]) -> Path:
+    write_pages(path := bench.out / "pool.jsonl", (replace(page, annotated=(), regions=()) for page in pages))
+    return path
+
+
+def _suggested(bench: Bench, pool: list[Page]) -> list[Page]:
+    task = suggest(_unlabelled(bench, pool), "text", bench.out / "task", count=10, overwrite=True)
+    return [page for page in pool if page.name in {own.name for own in task}]
+
+
+def _taught_by(bench: Bench, picked: list[Page], others: list[Page], seed: int) -> float:
     """Ready on the other pages after one short epoch, so that no choice of checkpoint comes into it."""
     pages, sides = [*picked, *others], ["train"] * len(picked) + ["val"] * len(others)
     Corpus(folder := bench.out / "picked", pages, as_entries(pages, sides), []).save(folder)
     settings = [f"data={folder}", f"out={bench.out / 'runs' / 'picked'}", "train.epochs=1", f"seed={seed}"]
-    run = train(task, [*settings, f"train.repeats={100 if task == 'text' else 50}"], overwrite=True)
+    run = train("text", [*settings, "train.repeats=100"], overwrite=True)
     return round(run.results()[-1]["val/ready"], 4)
 
 
 def picking(bench: Bench) -> dict[str, object]:
     """Each seed parts the books' pages in two. Ten of one half adapt the starter, and the other half scores it."""
     results: dict[str, list[float]] = defaultdict(list)
-    books = {"text": (*MANGA, "Craphound"), "panel": (*MANGA, *COMICSCENE)}
-    for task, seed in product(books, range(4)):
-        pages, rng = [page for book in bench.books(*books[task]) for page in read_pages(book)], Random(seed)
+    for seed in range(4):
+        pages, rng = [page for book in bench.books(*MANGA, "Craphound") for page in read_pages(book)], Random(seed)
         rng.shuffle(pages)
         pool, others = pages[::2], pages[1::2]
-        write_pages(unlabelled := bench.out / "pool.jsonl", (replace(page, annotated=(), regions=()) for page in pool))
-        chosen = {page.name for page in suggest(unlabelled, task, bench.out / "task", count=10, overwrite=True)}
-        picks = {"suggest": [page for page in pool if page.name in chosen], "random": rng.sample(pool, 10)}
-        for name, picked in picks.items():
-            results[f"{task}: {name}"].append(_taught_by(bench, task, picked, others, seed))
+        for name, picked in {"suggest": _suggested(bench, pool), "random": rng.sample(pool, 10)}.items():
+            results[name].append(_taught_by(bench, picked, others, seed))
     return {name: {"mean": round(mean(ready), 4), "by seed": ready} for name, ready in results.items()}
+
+
+def errors_picked(bench: Bench) -> dict[str, object]:
+    """Do the ten pages that `suggest` picks from a book hold more of the text model's errors? It trains nothing."""
+    results = {}
+    for book in bench.books(*MANGA, "Craphound", "PepperCarrot"):
+        truth = Truth.where_annotated(read_pages(book), TEXT)
+        found = predict(_unlabelled(bench, truth.pages), "text")
+        crops = stacked([as_boxes(region.crop for region in page.labelled("text")) for page in found])
+        errors = np.bincount(truth.page, truth.judge(*crops).verdict != READY, len(truth.pages))
+        regions = np.bincount(truth.page, minlength=len(truth.pages))
+        chosen = [truth.pages.index(page) for page in _suggested(bench, truth.pages)]
+        results[book.stem] = {
+            name: {"suggest": int(counts[chosen].sum()), "expected at random": round(len(chosen) * counts.mean(), 1)}
+            for name, counts in (("regions", regions), ("not ready", errors))
+        }
+    return results
 
 
 def pictures(bench: Bench) -> dict[str, object]:
@@ -109,10 +134,9 @@ def pictures(bench: Bench) -> dict[str, object]:
     old, _ = bench.train("text", "drawn-manga", manga, "model.weights=yolo11n.yaml", minutes)
     new, _ = bench.train("text", "drawn-both", western, f"model.weights={old}", "train.lr=0.003", minutes)
     page = min(western.split("val"), key=lambda page: abs(len(page.labelled("text")) - 10))
-    write_pages(bare := bench.out / "page.jsonl", [replace(page, annotated=(), regions=())])
     halves = []
     for run in (old, new):
-        found = next(predict(bare, run))
+        found = next(predict(_unlabelled(bench, [page]), run))
         boxed = replace(found, regions=tuple(replace(region, crop=None) for region in found.regions))
         halves.append(draw_regions(boxed, load_page(page, 0.7)))
     write_file(bench.out / "results" / "new-style.jpg", encode(np.hstack(halves), ".jpg", 85))
@@ -120,4 +144,14 @@ def pictures(bench: Bench) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    main(__doc__, {"adapt": adapt, "webtoons": webtoons, "phone": phone, "suggest": picking, "pictures": pictures})
+    main(
+        __doc__,
+        {
+            "adapt": adapt,
+            "webtoons": webtoons,
+            "phone": phone,
+            "suggest": picking,
+            "suggest-errors": errors_picked,
+            "pictures": pictures,
+        },
+    )

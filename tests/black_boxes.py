@@ -1,5 +1,7 @@
 """A stand-in detector that finds each black rectangle exactly, so that what surrounds a network is on trial."""
 
+from random import Random
+
 import cv2
 import numpy as np
 from PIL import Image
@@ -41,3 +43,10 @@ def boxes_picture(path, *boxes, size=(224, 320)):
     path.parent.mkdir(parents=True, exist_ok=True)
     picture.save(path)
     return path
+
+
+def scattered_picture(path, count=4):
+    """Boxes in rows of their own, placed by the last parts of the path, so that no two pictures look alike."""
+    rng = Random(str(path.parts[-2:]))
+    corners = [(rng.randint(5, 130), 320 // count * row + rng.randint(3, 20)) for row in range(count)]
+    return boxes_picture(path, *((x, y, x + rng.randint(25, 80), y + rng.randint(15, 40)) for x, y in corners))

@@ -75,7 +75,8 @@ def test_the_steps_for_adding_a_style(text_run, tmp_path):
     typed(suggest, tmp_path)
     tasks = json.loads((tmp_path / "to-label" / "tasks.json").read_text())
     for task in tasks:
-        task["annotations"] = [{"result": [one | {"origin": "manual"} for one in task["predictions"][0]["result"]]}]
+        task["annotations"] = [{"result": task["predictions"][0]["result"]}]
+        task["annotations"][0]["result"][0]["value"]["width"] *= 0.98
     put(tmp_path / "export.json", tasks)
     assert "val: 1 book, 2 pages" in typed(prepare, tmp_path)
     assert re.search(r"Before training: ready [\d.]+% \(old [\d.]+%, western [\d.]+%\)", typed(train, tmp_path))

@@ -6,19 +6,33 @@ from typing import Annotated
 from typer import Option
 
 from komatrain.cli import printing
-from komatrain.cli.options import Inputs, NameEncoding, Overwrite
+from komatrain.cli.options import Direction, Inputs, NameEncoding, Overwrite
 from komatrain.datasets.io.unreadable import Skipped, require_all_read
 
 
 def suggest(
     inputs: Inputs,
-    model: Annotated[list[str], Option(help="The detector that picks the pages and pre-annotates them.")],
+    model: Annotated[list[str], Option(help="The detectors that pick and box the pages, and any order model.")],
     count: Annotated[int, Option("-n", min=1, help="How many pages.")] = 20,
     out: Annotated[Path, Option(help="The folder for the new task.")] = Path("to-label"),
     to: Annotated[str, Option(metavar="label-studio|cvat")] = "label-studio",
     skip: Annotated[
         Path | None, Option(metavar="CORPUS", help="Pass over the pages that this corpus has labelled.")
     ] = None,
+    root: Annotated[
+        Path | None, Option(metavar="DIR", help="Label Studio's document root, which holds --out. By default --out.")
+    ] = None,
+    url_prefix: Annotated[
+        str | None, Option(metavar="URL", help="Where that folder is served, if not as Label Studio's local files.")
+    ] = None,
+    direction: Direction = None,
+    layout: Annotated[
+        str | None, Option(metavar="rows|columns", help="Whether grids of panels read across or down.")
+    ] = None,
+    licence: Annotated[
+        str | None, Option("--licence", "--license", help="The pages' licence, for the prepare command in README.txt.")
+    ] = None,
+    style: Annotated[str | None, Option(help="Their style tag, for the same command.")] = None,
     name_encoding: NameEncoding = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -33,6 +47,12 @@ def suggest(
         count=count,
         to=to,
         skip=skip,
+        root=root,
+        url_prefix=url_prefix,
+        direction=direction,
+        layout=layout,
+        licence=licence,
+        style=style,
         name_encoding=name_encoding,
         unreadable=skipped,
         overwrite=overwrite,

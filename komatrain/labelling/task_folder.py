@@ -5,33 +5,24 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 
 import msgspec
+from msgspec.structs import replace
 from pathvalidate import sanitize_filename
 
 from komatrain.datasets.formats import cvat, label_studio
-from komatrain.datasets.io.images import address_of, encode, load_page
+from komatrain.datasets.ingest.sources import SourceOptions
+from komatrain.datasets.ingest.suggestions import SUGGESTED, encoded_suggested, read_suggested
+from komatrain.datasets.ingest.task_names import tagged_name
+from komatrain.datasets.io.images import Address, address_of, encode, load_page
 from komatrain.datasets.io.walking import kind_at
 from komatrain.files import PathLike
-from komatrain.labels import BUILT_IN, Label
-from komatrain.outputs import RECORD, OutputFolder
-from komatrain.pages import Page, encoded_pages
+from komatrain.labelling.instructions import readme
+from komatrain.labelling.serving import Serving
+from komatrain.labels import Label
+from komatrain.outputs import RECORD, OutputFolder, digest_of
+from komatrain.pages import Page, encoded_pages, moved
 
-_STEPS = {
-    "label-studio": """\
-1. Start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and
-   LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={root}
-2. Create a project with label-config.xml as its labelling interface.
-3. Add {images} as a Local files source storage, without syncing it.
-4. Import tasks.json, correct the boxes, and export as JSON.
-""",
-    "cvat": """\
-1. Create a NEW task: uploading annotations replaces any that a task has.
-2. Paste labels.json into its Raw label editor, and give it a ZIP of what is in {images}.
-   Leave out the images of earlier rounds: annotations.xml names those of this one.
-3. Upload annotations.xml as CVAT 1.1, correct the boxes, and export as CVAT for images 1.1.
-""",
-}
 _FILES = {"label-studio": ("tasks.json", "label-config.xml"), "cvat": ("annotations.xml", "labels.json")}
-TOOLS = tuple(_STEPS)
+TOOLS = tuple(_FILES)
 _SHOWN_BY_BROWSERS = {
     "JPEG": (".jpg", ".jpeg"),
     "PNG": (".png",),
@@ -55,17 +46,20 @@ def is_copied_as_it_is(page: Page) -> bool:
 class TaskFolder:
     """Corpora point to the images of earlier rounds, so those are never replaced or removed."""
 
-    def __init__(self, folder: OutputFolder, tool: str) -> None:
+    def __init__(self, folder: OutputFolder, tool: str, serving: Serving, models: Sequence[str]) -> None:
+        """`models` are the digests of the weights. With the folder, they tell this round from any other."""
         self.folder = folder
         self._tool = tool
         self._images = folder.root.resolve() / "images"
+        self._serving = serving
+        self._round = (str(self._images), sorted(models))
         self._names: set[str] = set()
         folder.keep([name for name in folder.recorded if name.startswith("images/")])
         # Version 0.2.0 recorded no digests, and wrote its record last. So a later file is one that the user saved.
         unverified = [name for name, digest in folder.recorded.items() if not digest and (folder.root / name).is_file()]
         folder.keep(name for name in unverified if self._changed_at(name) > self._changed_at(RECORD))
         self._unverified_labels = [name for name in unverified if name in ("annotations.xml", "tasks.json")]
-        folder.require_free([*_FILES[tool], "pages.jsonl", "README.txt"])
+        folder.require_free([*_FILES[tool], "pages.jsonl", SUGGESTED, "README.txt"])
 
     def _changed_at(self, name: str) -> int:
         return (self.folder.root / name).stat().st_mtime_ns
@@ -94,38 +88,38 @@ class TaskFolder:
         else:
             file_name = f"{page.page:04d}.png"
             content = encode(load_page(page), ".png")
+        file_name = tagged_name(file_name, (self._round, page.name, digest_of(content)))
         name = self._write_lasting(PurePosixPath("images", self.folder.name_for(page.book), file_name), content)
         width, height = page.size
-        copy = Page(
-            book=page.book,
-            page=page.page,
+        left, top = page.bounds[:2]
+        copy = replace(
+            page,
             image=str(self.folder.staged_path(name)),
+            member=None,
+            member_encoding=None,
             width=width,
             height=height,
-            direction=page.direction,
-            style=page.style,
-            annotated=(),
-            regions=(),
+            window=None,
+            regions=tuple(moved(region, lambda x, y: (x - left, y - top)) for region in page.regions),
+            content=None,
         )
         return copy, self._images.parent / name
 
-    def describe(self, task: Sequence[Page], labels: Sequence[Label]) -> None:
+    def _suggested_so_far(self, task: Sequence[Page]) -> bytes:
+        earlier = read_suggested(Address(str(self.folder.root / SUGGESTED)))
+        return encoded_suggested([*earlier, *(replace(page, image=address_of(page).file_name) for page in task)])
+
+    def describe(self, task: Sequence[Page], labels: Sequence[Label], declared: SourceOptions) -> None:
         for name in self._unverified_labels:  # copying a folder changes its files' times
             self._write_lasting(PurePosixPath("earlier", name), (self.folder.root / name).read_bytes())
-        images = self._images.as_posix()
         boxes, interface = _FILES[self._tool]
         if self._tool == "cvat":
-            self.folder.write(boxes, cvat.document(task, images))
+            self.folder.write(boxes, cvat.document(task, self._images.as_posix()))
             self.folder.write(interface, msgspec.json.format(msgspec.json.encode(cvat.label_specification(labels))))
         else:
-            self.folder.write(boxes, label_studio.document(task, images))
+            served = self._serving.root.resolve().as_posix()
+            self.folder.write(boxes, label_studio.document(task, served, self._serving.url_prefix))
             self.folder.write(interface, label_studio.label_config(labels))
         self.folder.write("pages.jsonl", encoded_pages(task, self.folder.root / "pages.jsonl"))
-        steps = _STEPS[self._tool].format(root=self._images.parent, images=self._images)
-        own = "".join(f" --label {label}" for label in labels if label not in BUILT_IN)
-        self.folder.write(
-            "README.txt",
-            f"These boxes are machine-made.\n\n{steps}\n"
-            f"Then run: komatrain prepare EXPORT --images {self._images}{own} --out CORPUS\n"
-            "Pages that nobody changed stay out of validation and test.\n",
-        )
+        self.folder.write(SUGGESTED, self._suggested_so_far(task))
+        self.folder.write("README.txt", readme(self._tool, task, labels, self._serving, declared))

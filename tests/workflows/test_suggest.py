@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -35,8 +36,8 @@ def correct_one_in_cvat(folder):
 def correct_one_in_label_studio(folder):
     tasks = json.loads((folder / "tasks.json").read_text())
     assert not any("id" in task or "annotations" in task for task in tasks)
-    for task, origin in zip(tasks, ("prediction-changed", "prediction"), strict=False):
-        task["annotations"] = [{"result": [result | {"origin": origin} for result in task["predictions"][0]["result"]]}]
+    for task, deleted in zip(tasks, (1, 0), strict=False):
+        task["annotations"] = [{"result": task["predictions"][0]["result"][deleted:]}]
     return put(folder / "export.json", tasks)
 
 
@@ -57,8 +58,10 @@ def test_labelled_pages_and_second_copies_are_not_suggested(corpus, text_run, tm
     shutil.copy(corpus.pages[0].image, pool / "labelled.jpg")
     for name, seed in (("a.png", 1), ("a again.png", 1), ("b.png", 2)):
         Image.fromarray(drawn(seed)[1]).save(pool / name)
-    picked = {Path(page.image).name for page in suggest(pool, text_run.path, tmp_path / "task", count=9)}
-    assert len(picked) == 2 and "b.png" in picked and "labelled.jpg" not in picked
+    picked = {
+        Path(page.image).name.partition("_kt")[0] for page in suggest(pool, text_run.path, tmp_path / "task", count=9)
+    }
+    assert len(picked) == 2 and "b" in picked and "labelled" not in picked
 
 
 def test_the_audit_finds_a_missing_label_and_a_stray_one(corpus, tmp_path):
@@ -140,7 +143,7 @@ def test_the_task_is_no_input_of_the_next_round_and_never_lies_over_one():
 @pytest.mark.usefixtures("pool")
 def test_an_own_label_is_in_the_interface_and_a_tiff_becomes_a_png_that_is_known_again():
     task = suggest("first", "text", "task")
-    assert [Path(own.image).name for own in task] == ["1.png", "0001.png"]
+    assert [re.sub("_kt[0-9a-f]+", "", Path(own.image).name) for own in task] == ["1.png", "0001.png"]
     assert '<Label value="face"/>' in Path("task/label-config.xml").read_text()
     labelled = [replace(own, regions=(Region("face", (1, 1, 9, 9)),), machine_made=False) for own in task]
     Corpus(Path("c"), with_content(labelled), {"train": ["b"]}, []).save(Path("c"))

@@ -121,6 +121,7 @@ def _entry(file: Address, image: Element, tasks: dict[str | None, str | None]) -
         elif element.get("label") == UNFINISHED:
             entry.unknown_classes += still_unknown(_attributes(element).get("classes", ""), entry.shapes)
     if any(marks):
+        entry.marked = True
         entry.machine_made = still_machine_made(" ".join(marks), entry.shapes) or False
         entry.suggestions_removed = not (entry.shapes or entry.machine_made)
     else:

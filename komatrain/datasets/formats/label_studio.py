@@ -39,6 +39,8 @@ from komatrain.pages import ORDER, Page
 
 BY_MODEL = "komatrain machine-made"
 BY_PEOPLE = "komatrain labels"
+LOCAL_FILES = "/data/local-files/?d="
+"""Before an image's path inside the server's document root."""
 _CHANGED = {"manual", "prediction-changed"}
 
 
@@ -78,6 +80,11 @@ def recognises(file: FileSummary) -> bool:
     return minimal or ("data" in file.keys and bool({"annotations", "predictions"} & file.keys))
 
 
+def _is_in_a_bucket(link: str) -> bool:
+    """A browser decodes a URL, but the key after `s3://bucket/` and its like is taken as it stands."""
+    return re.match(r"(s3|gs|azure-blob)://[^/]+/", link) is not None
+
+
 def _image_name(data: dict[str, Any]) -> str:
     texts = [value for value in data.values() if isinstance(value, str)]
     link = data.get("image") or next(
@@ -85,6 +92,8 @@ def _image_name(data: dict[str, Any]) -> str:
     )
     if link is None:
         raise ValueError(f"a task names no image among {list(data)}")
+    if _is_in_a_bucket(link):
+        return link.split("/", 3)[3]
     parts = urlsplit(link)
     if local := parse_qs(parts.query.replace("+", "%2B")).get("d"):
         return slashed(local[0])
@@ -135,6 +144,7 @@ def _entry(file: Address, task: _Task) -> LabelledImage:
     data = task.data
     entry = LabelledImage(file, _image_name(data), [], finished=False)
     entry.direction = direction_of(data.get("direction"))
+    entry.marked = isinstance(data.get("machine_made"), str)
     entry.book = str(data["book"]) if data.get("book") else None
     if data.get("path") and entry.book:
         entry.places = (relative(file, str(data["path"])),)
@@ -203,11 +213,15 @@ def label_config(labels: Sequence[Label]) -> str:
 LABEL_CONFIG = label_config(tuple(BUILT_IN))
 
 
-def _task(page: Page, root: str, labels: Sequence[Label]) -> dict[str, object]:
+def _link(url_prefix: str, name: str) -> str:
+    return url_prefix + (name if _is_in_a_bucket(url_prefix) else quote(name))
+
+
+def _task(page: Page, link: str, labels: Sequence[Label]) -> dict[str, object]:
     results = results_of(page)
     mark = machine_mark(page, drawing_of(results).shapes) if page.machine_labels else ""
     data = {
-        "image": f"/data/local-files/?d={quote(image_name(page, root))}",
+        "image": link,
         "width": page.width,
         "height": page.height,
         **own_fields(page),
@@ -218,18 +232,18 @@ def _task(page: Page, root: str, labels: Sequence[Label]) -> dict[str, object]:
     return {"data": data, "predictions": [{"model_version": BY_MODEL if mark else BY_PEOPLE, "result": results}]}
 
 
-def document(pages: Sequence[Page], root: str) -> bytes:
-    """Tasks for the images under `root`. They have no id, so importing them can only add new ones."""
+def document(pages: Sequence[Page], root: str, url_prefix: str = LOCAL_FILES) -> bytes:
+    """Tasks for images in the folder `root`, served at `url_prefix`. With no id, importing them only adds new ones."""
     pages = whole_images(pages)
     labels = labels_of(pages)
-    # Label Studio serves local files only from a subfolder of its document root.
-    return json_bytes([_task(page, posixpath.dirname(root), labels) for page in pages])
+    return json_bytes([_task(page, _link(url_prefix, image_name(page, root)), labels) for page in pages])
 
 
 def write(export: Export) -> Written:
     pages = whole_images(export.pages)
-    root, labels = image_root(pages), labels_of(pages)
-    remarks = [*remarks_on_root(posixpath.dirname(root)), f"The labelling interface:\n{label_config(labels).strip()}"]
+    # Label Studio serves local files only from a subfolder of its document root.
+    root, labels = posixpath.dirname(image_root(pages)), labels_of(pages)
+    remarks = [*remarks_on_root(root), f"The labelling interface:\n{label_config(labels).strip()}"]
     if any(unknown_mark(page, labels) for page in pages):
         remarks.append("Some pages aren't labelled for every class. Their `not_labelled_for` column names them.")
     return Written(document(pages, root), remarks)

@@ -53,6 +53,8 @@ class LabelledImage(Struct, gc=False):
     """Only where the format says so page by page."""
     machine_made: bool | tuple[str, ...] = False
     """As in `Page`, but by class name."""
+    marked: bool = False
+    """It came back with komatrain's mark of what a model made, whether or not that has lapsed."""
     unknown_classes: tuple[str, ...] = ()
     """Classes that aren't complete on this image, such as one with a shape that couldn't be read."""
     spread: bool = False

@@ -12,6 +12,7 @@ from komatrain.datasets.corpus.corpus import Note, Source
 from komatrain.datasets.ingest.drafts import Draft, merged
 from komatrain.datasets.ingest.image_finder import original_names, without_upload_folders
 from komatrain.datasets.ingest.importer import Imported
+from komatrain.datasets.ingest.task_names import tag_of
 from komatrain.datasets.io.folders import distinct_names, folder_of, natural, telling_folders
 from komatrain.datasets.spreads import could_be_spread, split_spread
 from komatrain.errors import UserError
@@ -26,8 +27,12 @@ def _require_printable(book: str, draft: Draft) -> None:
 
 
 def _require_one_book(book: str, parts: Sequence[list[Draft]]) -> None:
-    """Parts of a book may come from several files or sources, if their images share a folder, or they one dataset."""
-    if len(parts) == 1:
+    """Parts of a book may come from several files or sources, if their images share a folder, or they one dataset.
+
+    Each round of `suggest` copies a book's pages to a folder of its own.
+    """
+    parts = [part for part in parts if not all(draft.image and tag_of(draft.image.file_name) for draft in part)]
+    if len(parts) <= 1:
         return
     folders = [{folder_of(image) for draft in part if (image := draft.image)} for part in parts]
     for part, own in zip(parts[1:], folders[1:], strict=True):

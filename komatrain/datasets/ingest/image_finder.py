@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from komatrain.datasets.formats.reading import LabelledImage
+from komatrain.datasets.ingest.suggestions import Suggestions
+from komatrain.datasets.ingest.task_names import tag_of
 from komatrain.datasets.io.folders import Listing, exists, is_image, relative, telling_folders
 from komatrain.datasets.io.images import Address
 from komatrain.errors import UserError, first_few
@@ -95,10 +97,11 @@ class _Index:
 
 
 class ImageFinder:
-    def __init__(self, listing: Listing, told: bool, from_cvat: bool = False) -> None:
+    def __init__(self, listing: Listing, told: bool, suggestions: Suggestions, from_cvat: bool = False) -> None:
         """`told`: the user named this folder, so it comes before wherever the labels point."""
         self.listing = listing
         self.told = told
+        self.suggestions = suggestions
         self.from_cvat = from_cvat
 
     @cached_property
@@ -108,6 +111,15 @@ class ImageFinder:
     @cached_property
     def _by_uploaded_stem(self) -> _Index:
         return _Index(self.listing, _uploaded_stem)
+
+    @cached_property
+    def _by_tag(self) -> dict[str, list[Address]]:
+        """Images that `suggest` named. One in its task folder comes before any copy, such as an export's own."""
+        tagged = defaultdict(list)
+        for image in self.listing.images:
+            if tag := tag_of(image.file_name):
+                tagged[tag].append(image)
+        return {tag: list(filter(self.suggestions.for_image, images)) or images for tag, images in tagged.items()}
 
     @cached_property
     def _books(self) -> set[str]:
@@ -128,6 +140,8 @@ class ImageFinder:
         return next((place for place in near if exists(place) and is_image(place)), None)
 
     def _by_name(self, entry: LabelledImage) -> Sequence[Address]:
+        if tag := tag_of(entry.image):
+            return self._by_tag.get(tag, [])
         claimed = _folders(without_upload_folders(entry.image))
         if not claimed and (book := _plain(entry.book or entry.likely_book or "")) in self._books:
             claimed = (book,)
@@ -142,6 +156,8 @@ class ImageFinder:
 
     def find(self, entry: LabelledImage) -> Address | None:
         stated = self._stated(entry)
+        if self.told and not entry.original and tag_of(entry.image) and not self.suggestions.for_image(stated):
+            stated = None
         if stated and (not self.told or self.listing.holds(stated) or isinstance(stated.member, int)):
             return stated
         fitting = self._by_name(entry)

@@ -19,6 +19,7 @@ from komatrain.datasets.ingest.image_finder import ImageFinder, without_upload_f
 from komatrain.datasets.ingest.page_builder import PageBuilder, stated_header
 from komatrain.datasets.ingest.source_classes import always_scored, class_labels, labels_with_boxes
 from komatrain.datasets.ingest.sources import SourceOptions, first_group, settled_licence
+from komatrain.datasets.ingest.suggestions import Suggestions, add_what_was_suggested, require_known_maker
 from komatrain.datasets.io.folders import Listing, book_name, folder_of, relative, telling_folders
 from komatrain.datasets.io.images import Address, Header, read_header
 from komatrain.datasets.io.unreadable import OnUnreadable
@@ -95,7 +96,9 @@ def _with_likely_places(entries: Sequence[LabelledImage], found: Sequence[Addres
     return places
 
 
-def _find_images(opened: Opened, unreadable: OnUnreadable) -> tuple[Listing, list[Address | None]]:
+def _find_images(
+    opened: Opened, suggestions: Suggestions, unreadable: OnUnreadable
+) -> tuple[Listing, list[Address | None]]:
     """Where the images were looked for, and each entry's image."""
     options = opened.options
     root = opened.listing.root
@@ -111,7 +114,7 @@ def _find_images(opened: Opened, unreadable: OnUnreadable) -> tuple[Listing, lis
         images = Listing(root.parent, options.name_encoding, damage.append)
     if options.no_images:
         return images, [None] * len(entries)
-    finder = ImageFinder(images, told=bool(options.images), from_cvat=opened.format == "cvat")
+    finder = ImageFinder(images, told=bool(options.images), suggestions=suggestions, from_cvat=opened.format == "cvat")
     found = finder.find_all(entries)
     missing = [entry for entry, image in zip(entries, found, strict=True) if entry.image and image is None]
     if missing or options.images:  # otherwise these are only the neighbours of a file of labels
@@ -186,7 +189,8 @@ def _source(opened: Opened, reading: Reading, text_boxes: str | None) -> Source:
 
 def _imported(opened: Opened, labels: dict[str, Label | None], unreadable: OnUnreadable) -> Iterator[Imported]:
     options = opened.options
-    images, found = _find_images(opened, unreadable)
+    suggestions = Suggestions()
+    images, found = _find_images(opened, suggestions, unreadable)
     remaining = iter(found)
     for reading in opened.readings:
         build = PageBuilder(
@@ -204,6 +208,10 @@ def _imported(opened: Opened, labels: dict[str, Label | None], unreadable: OnUnr
             if entry.image and image is None and not options.no_images:
                 reading.notes.append(Note(UNREADABLE, entry.image))
                 continue
+            if not (suggested := suggestions.for_image(image)):
+                require_known_maker(entry)
+            elif not entry.original:  # a pages file has the last word on itself
+                add_what_was_suggested(entry, suggested, labels)
             header = _header(entry, image, unreadable)
             drafts.append(_draft(entry, image, header, build, _book_of(entry, image, images, options), options))
         used = {shape.name for entry in reading.entries for shape in entry.shapes}
