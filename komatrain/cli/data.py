@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from komatrain.cli import printing
-from komatrain.cli.options import AsJson, ClassMap, Direction, NameEncoding, Overwrite, Seed
+from komatrain.cli.options import AsJson, ClassMap, Direction, Layout, NameEncoding, Overwrite, Seed, Strip
 from komatrain.datasets.io.unreadable import Skipped, require_all_read
 from komatrain.errors import UserError, counted
 
@@ -16,6 +16,7 @@ def prepare(
     out: Annotated[Path, Option(help="The corpus folder to write.")],
     format: Annotated[str | None, Option(help="The sources' format, if it can't be told from their content.")] = None,
     direction: Direction = None,
+    layout: Layout = None,
     val: Annotated[list[str] | None, Option(metavar="BOOK[:FIRST-LAST]", help="Validate on this.")] = None,
     test: Annotated[list[str] | None, Option(metavar="BOOK[:FIRST-LAST]", help="Keep this for the test.")] = None,
     train: Annotated[
@@ -42,6 +43,7 @@ def prepare(
         str | None, Option(metavar="REGEX", help="Keep books with the same match in one split.")
     ] = None,
     spreads: Annotated[bool, Option("--spreads", help="Landscape images are two pages: split them.")] = False,
+    strip: Strip = False,
     mix_text_boxes: Annotated[
         bool, Option("--mix-text-boxes", help="Allow balloon boxes beside lettering boxes.")
     ] = False,
@@ -69,6 +71,7 @@ def prepare(
         labels=label,
         name_encoding=name_encoding,
         direction=direction,
+        layout=layout,
         map=parse_map(class_map or ()),
         licence=licence,
         credit=credit,
@@ -78,6 +81,7 @@ def prepare(
         empty=empty,
         book_pattern=book_pattern,
         spreads=spreads,
+        strip=strip,
     )
     printing.lines(summary(corpus))
     require_all_read(skipped.errors)

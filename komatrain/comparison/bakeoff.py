@@ -122,7 +122,7 @@ class Bakeoff:
         # A page with no image is known by its boxes, and a run may have seen it with or without the machine-made ones.
         return sum(
             not trained.isdisjoint((identity(page), identity(page.as_people_labelled_it())))
-            for page in self.corpus.pages
+            for page in self.corpus.pictures
             if page.name in reported and not _is_blank(page)
         )
 

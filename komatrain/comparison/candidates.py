@@ -12,6 +12,7 @@ from komatrain.comparison.classical import classical
 from komatrain.comparison.fragments import merged_fragments
 from komatrain.console import track
 from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.corpus.sections import on_sections
 from komatrain.datasets.ingest.predictions import read_predictions
 from komatrain.errors import UserError, nearest
 from komatrain.evaluation.matching import Matcher
@@ -96,6 +97,7 @@ def _from_file(name: str, corpus: Corpus, class_map: Mapping[str, str], merge_fr
     lines = {page.name: page for page in Matcher(corpus.pages).match(predictions, guessed) if page}
     if not lines:
         raise UserError(f"No page of {name} is a page of {corpus.folder}, by image path, or by book and file name.")
+    lines = on_sections(lines, corpus.pages, corpus.pictures)
     claimed = in_usual_order(label for page in lines.values() for label in page.labels)
     images = {page.image for page in predictions if page.image}
     # A file that names no label at all is one in which nothing was found.

@@ -10,7 +10,7 @@ from komatrain.datasets.spreads import renumbered
 from komatrain.pages import InStrip, Page, Point, Region, clip, clipped_region, moved
 
 Move = Callable[[float, float], Point]
-THINNEST_PIECE = 1
+THINNEST_PIECE = 0.5
 """In pixels."""
 
 
@@ -31,6 +31,14 @@ def uncut(region: Region) -> Region:
     if not (region.in_strip and region.in_strip.box):
         return region
     return replace(region, box=region.in_strip.box, crop=region.crop and (region.in_strip.crop or region.crop))
+
+
+def rescaled(region: Region, across: float, down: float) -> Region:
+    """The region on a copy of its image at another size, with its uncut box if it has one."""
+    scaled, whole = (moved(one, lambda x, y: (x * across, y * down)) for one in (region, uncut(region)))
+    if region.in_strip and region.in_strip.box:
+        return replace(scaled, in_strip=replace(region.in_strip, box=whole.box, crop=whole.crop))
+    return scaled
 
 
 def _place(own: int | None, in_strip: int | None, before: int) -> int | None:

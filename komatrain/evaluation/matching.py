@@ -12,8 +12,9 @@ from komatrain.datasets.ingest.image_finder import original_names
 from komatrain.datasets.ingest.page_builder import SAME_SHAPE
 from komatrain.datasets.io.folders import folder_of, telling_folders
 from komatrain.datasets.io.images import address_of
+from komatrain.datasets.slicing import rescaled
 from komatrain.errors import UserError, first_few
-from komatrain.pages import Page, Region, clipped, moved
+from komatrain.pages import Page, Region, clipped
 
 
 def _scales(predicted: Page, page: Page) -> tuple[float, float]:
@@ -36,7 +37,7 @@ def _regions_on(page: Page, predicted: Page) -> list[Region] | None:
         return None
     regions = predicted.regions
     if (across, down) != (1, 1):
-        regions = tuple(moved(region, lambda x, y: (x * across, y * down)) for region in regions)
+        regions = tuple(rescaled(region, across, down) for region in regions)
     return [
         one
         for one in regions

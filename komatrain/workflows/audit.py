@@ -61,7 +61,7 @@ def _box_findings(truth: Truth) -> tuple[list[Note], Counter[str]]:
 
 
 def _ceilings(corpus: Corpus) -> dict[str, dict[str, float]]:
-    pages = [page.as_people_labelled_it() for page in corpus.pages]
+    pages = [page.as_people_labelled_it() for page in corpus.pictures]
     ceilings: dict[str, dict[str, float]] = {}
     for label in corpus.labels:
         if len(truth := Truth.where_annotated(pages, corpus.spec(label))):
@@ -93,11 +93,11 @@ def audit(data: PathLike, *, model: PathLike | None = None) -> Audit:
     if model is not None:
         from komatrain.labelling.label_checks import doubtful_labels
 
-        findings += doubtful_labels(model, corpus.pages)
+        findings += doubtful_labels(model, corpus.pictures)
     counts = Counter(note.kind for note in findings)
     regions = {}
     for label in corpus.labels:
-        if len(truth := Truth.where_annotated(corpus.pages, corpus.spec(label))):
+        if len(truth := Truth.where_annotated(corpus.pictures, corpus.spec(label))):
             regions[label] = len(truth)
             listed, counted = _box_findings(truth)
             findings += listed

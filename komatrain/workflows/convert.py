@@ -9,6 +9,7 @@ from komatrain.console import say
 from komatrain.datasets.corpus.corpus import Corpus, corpus_folder
 from komatrain.datasets.formats.registry import writer_of
 from komatrain.datasets.formats.writing import Export, labels_of
+from komatrain.datasets.slicing import in_pieces
 from komatrain.errors import UserError, require_choice
 from komatrain.files import PathLike, write_file
 from komatrain.labels import BUILT_IN, in_usual_order
@@ -42,6 +43,8 @@ def convert(source: PathLike, to: str, out: PathLike, *, labels: Sequence[str] =
     if labels:
         pages = [_with_only(page, labels) for page in pages]
 
+    if write is not writer_of("pages"):  # only a pages file can say that a box goes on in the next slice
+        pages = in_pieces(pages)
     written = write(Export(pages, out, splits, source_labels))
     if isinstance(written.content, bytes):
         write_file(outputs.file(out), written.content)

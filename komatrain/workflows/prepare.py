@@ -13,8 +13,12 @@ from komatrain.datasets.corpus.writing import CorpusOutput, read_unchecked
 from komatrain.datasets.ingest.books import bind
 from komatrain.datasets.ingest.importer import Imported, import_sources
 from komatrain.datasets.ingest.page_builder import CLASS_IGNORED, EMPTY, NOT_A_BOX, SUGGESTIONS_REMOVED
+from komatrain.datasets.ingest.parted_boxes import with_parted_boxes_joined
 from komatrain.datasets.ingest.sources import all_sources, checked_options
-from komatrain.datasets.io.images import address_of
+from komatrain.datasets.io.images import Address, address_of
+from komatrain.datasets.io.inputs import Book
+from komatrain.datasets.io.slice_signs import say_if_mistaken
+from komatrain.datasets.io.slices import slices_of
 from komatrain.datasets.io.unreadable import OnUnreadable, stop
 from komatrain.errors import UserError, counted, first_few
 from komatrain.files import PathLike, as_list
@@ -69,6 +73,9 @@ def prepare(
     earlier += [read_unchecked(folder)[0] for one in listed if (folder := corpus_folder(one.path))]
     specs = [spec for before in earlier for spec in before.label_specs]
     notes += _left_out(pages, readable)
+    _say_if_slices_are_mistaken(readable)
+    readable, joins = with_parted_boxes_joined(readable)
+    notes += joins
     corpus = build_corpus(Path(out), readable, origins, split_options, notes, earlier, specs)
     with output.folder:
         output.stage(corpus)
@@ -85,6 +92,15 @@ def _once_each(unreadable: OnUnreadable) -> OnUnreadable:
             unreadable(error)
 
     return report
+
+
+def _say_if_slices_are_mistaken(pages: Sequence[Page]) -> None:
+    books: dict[tuple[bool, str], list[Address]] = defaultdict(list)
+    for page in pages:
+        if page.image and not page.window:
+            books[page.is_slice, page.book].append(address_of(page))
+    for strip in (False, True):
+        say_if_mistaken([Book(name, own, None) for (kind, name), own in books.items() if kind == strip], strip)
 
 
 def _left_out(pages: Sequence[Page], readable: Sequence[Page]) -> list[Note]:
@@ -112,7 +128,10 @@ def _by_name(names: Iterable[str]) -> str:
 def _split_line(corpus: Corpus, split: str) -> str:
     pages = corpus.split(split)
     counts = Counter(region.label for page in pages for region in page.regions)
-    parts = [counted(len({page.book for page in pages}), "book"), counted(len(pages), "page")]
+    parts = [
+        counted(len({page.book for page in pages}), "book"),
+        counted(sum(len(slices_of(page)) for page in pages), "page"),
+    ]
     parts += [f"{counts[label]:,} {label}" for label in in_usual_order(counts)]
     inside = " (split inside a book)" if split != "train" and corpus.splits_inside_a_book(split) else ""
     return f"{split}: {', '.join(parts)}{inside}"

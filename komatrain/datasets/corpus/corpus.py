@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from komatrain.console import say
 from komatrain.datasets.corpus.fingerprints import fingerprint_of, pages_digest, version_1_pages_match
 from komatrain.datasets.corpus.licences import Licence
+from komatrain.datasets.corpus.sections import as_sections
 from komatrain.datasets.corpus.splits import SPLITS, Splits, splits_of
 from komatrain.errors import UserError, counted, first_few, require_choice
 from komatrain.files import PathLike, read_text, read_versioned, relocated, write_file
@@ -179,13 +180,22 @@ class Corpus:
     def page_splits(self) -> list[str | None]:
         return splits_of(self.pages, self.splits)
 
+    @cached_property
+    def _sections(self) -> list[tuple[Page, str | None]]:
+        return list(as_sections(self.pages, self.page_splits))
+
+    @property
+    def pictures(self) -> list[Page]:
+        """The pages as models see them, and as `split` gives them: slices are joined into sections of their strip."""
+        return [page for page, _ in self._sections]
+
     def split(self, *names: str) -> list[Page]:
         """Validation and test pages come without what a model made, since they are scored against."""
         for name in names:
             require_choice("The split", name, SPLITS)
         return [
             page if split == "train" else page.as_people_labelled_it()
-            for page, split in zip(self.pages, self.page_splits, strict=True)
+            for page, split in self._sections
             if split in names
         ]
 

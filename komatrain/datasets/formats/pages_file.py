@@ -9,6 +9,7 @@ from komatrain.datasets.formats.shapes import shapes_of
 from komatrain.datasets.formats.writing import Export, Written
 from komatrain.datasets.io.folders import Listing, exists, relative
 from komatrain.datasets.io.images import Address
+from komatrain.datasets.slicing import in_pieces
 from komatrain.files import parse_versioned
 from komatrain.pages import Page, encoded_pages, image_path, parse_pages
 
@@ -49,7 +50,7 @@ def _entry(file: Address, page: Page) -> LabelledImage:
 
 def read(files: Sequence[Address], _: Listing) -> Iterator[Reading]:
     for file in files:
-        entries = [_entry(file, page) for page in parse_pages(text_of(file), file)]
+        entries = [_entry(file, page) for page in in_pieces(parse_pages(text_of(file), file))]
         sources: Sequence[Source] = ()
         if file.file_name == PAGES and exists(manifest := relative(file, MANIFEST)):
             sources = parse_versioned(text_of(manifest), Manifest, FORMAT_VERSION, manifest).sources

@@ -75,6 +75,7 @@ def _joined(first: Draft, second: Draft) -> Page:
         annotated=tuple(sorted({*a.annotated, *b.annotated})),
         direction=a.direction or b.direction,
         layout=a.layout or b.layout,
+        is_slice=a.is_slice or b.is_slice,
         style=a.style or b.style,
     )
     return page.marked_machine_made(by_model)

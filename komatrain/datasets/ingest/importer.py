@@ -199,6 +199,7 @@ def _imported(opened: Opened, labels: dict[str, Label | None], unreadable: OnUnr
             direction=options.direction or reading.usual_direction,
             layout=options.layout,
             style=options.style,
+            are_slices=options.strip,
             empty_is_negative=options.empty == "negative",
             always_scored=always_scored(reading, labels) if opened.format == "pages" else (),
             dropped_quietly=reading.optional_classes,

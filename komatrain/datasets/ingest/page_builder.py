@@ -89,6 +89,7 @@ class PageBuilder:
     direction: Direction | None = None
     layout: Layout | None = None
     style: str | None = None
+    are_slices: bool = False
     empty_is_negative: bool = False
     keeps_scores: bool = False
     always_scored: Collection[Label] = ()
@@ -115,6 +116,7 @@ class PageBuilder:
             window=window,
             direction=entry.direction or self.direction,
             layout=entry.layout or self.layout,
+            is_slice=not window and (self.are_slices or bool(entry.original and entry.original.is_slice)),
             annotated=self._complete_labels(entry, notes),
             regions=self._regions(entry, move, window or (0, 0, header.width, header.height), notes),
             style=self.style or (entry.original.style if entry.original else None),

@@ -36,6 +36,7 @@ class SourceOptions(Struct, frozen=True, forbid_unknown_fields=True):
     book_pattern: str | None = None
     book_prefix: str = ""
     spreads: bool = False
+    strip: bool = False
     name_encoding: str | None = None
     """Of the names in ZIPs that don't state one."""
 
@@ -59,6 +60,8 @@ def checked_options(values: Mapping[str, object], where: str) -> SourceOptions:
     own_labels(options.labels)
     if options.images and options.no_images:
         raise UserError(f"{where}: give --images or --no-images, not both.")
+    if options.strip and options.spreads:
+        raise UserError(f"{where}: give --strip or --spreads, not both.")
     if options.licence:
         declared(options.licence)
     return options

@@ -52,8 +52,8 @@ def bare_strip(slices: Sequence[Page]) -> Strip:
         rows[one.width] += one.height
     ((width, _),) = rows.most_common(1)
     cuts = (0, *accumulate(max(1, round(one.height * width / one.width)) for one in slices))
-    whole = {"width": width, "height": cuts[-1], "regions": (), "content": None, "is_slice": False}
-    return Strip(**(asdict(slices[0]) | whole), slices=tuple(slices), cuts=cuts)
+    whole = replace(slices[0], width=width, height=cuts[-1], regions=(), content=None, is_slice=False)
+    return Strip(**asdict(whole), slices=tuple(slices), cuts=cuts)
 
 
 def _follows(page: Page, before: Page) -> bool:
