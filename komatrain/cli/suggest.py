@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from komatrain.cli import printing
-from komatrain.cli.options import Direction, Inputs, NameEncoding, Overwrite
+from komatrain.cli.options import Direction, Inputs, Layout, NameEncoding, Overwrite, Strip
 from komatrain.datasets.io.unreadable import Skipped, require_all_read
 
 
@@ -26,9 +26,8 @@ def suggest(
         str | None, Option(metavar="URL", help="Where that folder is served, if not as Label Studio's local files.")
     ] = None,
     direction: Direction = None,
-    layout: Annotated[
-        str | None, Option(metavar="rows|columns", help="Whether grids of panels read across or down.")
-    ] = None,
+    layout: Layout = None,
+    strip: Strip = False,
     licence: Annotated[
         str | None, Option("--licence", "--license", help="The pages' licence, for the prepare command in README.txt.")
     ] = None,
@@ -51,6 +50,7 @@ def suggest(
         url_prefix=url_prefix,
         direction=direction,
         layout=layout,
+        strip=strip,
         licence=licence,
         style=style,
         name_encoding=name_encoding,

@@ -23,6 +23,9 @@ Each box has its place in the reading order, counted within its label. Correct t
 Gaps do no harm, but a box without a number, or two with the same, drop that label's order on the page.
 Only the export named above keeps the order.
 """
+_ON_SLICES = """\
+These are slices of a strip. Where a cut parts lettering or a panel, box the piece that the slice shows, up to the cut.
+"""
 
 
 def _typed(*words: object) -> str:
@@ -75,7 +78,8 @@ def _prepare_words(
     }
     given = [word for option, value in options.items() if value for word in (option, value)]
     own = [word for label in labels if label not in BUILT_IN for word in ("--label", label)]
-    return ["komatrain", "prepare", "EXPORT", *given, *own, "--out", "CORPUS"]
+    strip = ["--strip"] if all(page.is_slice for page in task) else []
+    return ["komatrain", "prepare", "EXPORT", *given, *strip, *own, "--out", "CORPUS"]
 
 
 def readme(tool: str, task: Sequence[Page], labels: Sequence[Label], serving: Serving, declared: SourceOptions) -> str:
@@ -85,6 +89,7 @@ def readme(tool: str, task: Sequence[Page], labels: Sequence[Label], serving: Se
         "This task holds a model's suggestions, for people to correct.\n",
         "".join(f"{number}. {step}\n" for number, step in enumerate(steps, 1)),
         *([_ON_ORDER] if any(region.order is not None for page in task for region in page.regions) else []),
+        *([_ON_SLICES] if any(page.is_slice for page in task) else []),
         f"Then run:\n{_typed(*words)}\n",
         "".join(f"{blank} is {meaning}.\n" for blank, meaning in _BLANKS.items() if blank in words),
         "Pages that nobody changed stay out of validation and test.\n"

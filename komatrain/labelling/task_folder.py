@@ -77,8 +77,8 @@ class TaskFolder:
         self.folder.write(name, content, lasting=True)
         return name
 
-    def copied(self, page: Page) -> tuple[Page, Path]:
-        """The page on its staged copy, and where that will be. A file copied as it is keeps its identity."""
+    def copied(self, page: Page) -> Page:
+        """The page on its copy, which is there once the folder is done. A file copied as it is keeps its identity."""
         if suffixes := _suffixes(page):
             address = address_of(page)
             file_name = str(sanitize_filename(address.file_name, "_", max_len=200))
@@ -92,9 +92,9 @@ class TaskFolder:
         name = self._write_lasting(PurePosixPath("images", self.folder.name_for(page.book), file_name), content)
         width, height = page.size
         left, top = page.bounds[:2]
-        copy = replace(
+        return replace(
             page,
-            image=str(self.folder.staged_path(name)),
+            image=str(self._images.parent / name),
             member=None,
             member_encoding=None,
             width=width,
@@ -103,7 +103,6 @@ class TaskFolder:
             regions=tuple(moved(region, lambda x, y: (x - left, y - top)) for region in page.regions),
             content=None,
         )
-        return copy, self._images.parent / name
 
     def _suggested_so_far(self, task: Sequence[Page]) -> bytes:
         earlier = read_suggested(Address(str(self.folder.root / SUGGESTED)))

@@ -6,9 +6,11 @@ from urllib.parse import quote, unquote
 
 import pytest
 from lxml import etree
+from PIL import Image
 
+from komatrain.datasets.slicing import joined
 from komatrain.errors import UserError
-from komatrain.labels import PANEL, LabelSpec
+from komatrain.labels import PANEL, TEXT, LabelSpec
 from komatrain.pages import ORDER, write_pages
 from komatrain.workflows.prepare import prepare
 from komatrain.workflows.suggest import suggest
@@ -129,3 +131,40 @@ def test_an_order_model_alone_numbers_peoples_boxes_and_leaves_them_theirs():
     assert back.machine_labels == {ORDER} and back.annotated == ("panel",) and back.layout == "columns"
     assert [region.box for region in back.regions] == [pytest.approx(box) for box in GRID]
     assert back.in_reading_order("panel")
+
+
+def sliced_episode(count):
+    """A box crosses each cut, and each slice has another of its own."""
+    crossing = [(20 + 9 * n, 320 * n - 30, 100 + 12 * n, 320 * n + 20) for n in range(1, count)]
+    own = [(150 - 18 * n, 320 * n + 60 + 25 * n, 200 - 15 * n, 320 * n + 100 + 25 * n) for n in range(count)]
+    strip = Image.open(boxes_picture(Path("whole.png"), *crossing, *own, size=(224, 320 * count)))
+    Path("episode").mkdir()
+    for number in range(count):
+        strip.crop((0, 320 * number, 224, 320 * number + 320)).save(f"episode/{number}.png")
+    return sorted([*crossing, *own], key=lambda box: box[1])
+
+
+def test_slices_go_out_with_their_pieces_and_come_back_as_a_strip(monkeypatch):
+    standing_in(monkeypatch, TEXT)
+    boxes = sliced_episode(3)
+    task = suggest("episode", ["text", "order"], "task", strip=True)
+    assert [len(own.regions) for own in task] == [2, 3, 2] and "--strip" in command("task")
+    strip = joined(prepare("task/tasks.json", "corpus").pages)
+    assert [region.box for region in strip.in_reading_order("text")] == [pytest.approx(box, abs=2) for box in boxes]
+
+
+@pytest.mark.parametrize("suggested_as_strip", [True, False])
+def test_slices_that_werent_neighbours_dont_come_back_as_neighbours(suggested_as_strip):
+    sliced_episode(7)
+    task = suggest("episode", "text", "task", count=3, strip=suggested_as_strip)
+    pages = prepare("task/tasks.json", "corpus", strip=not suggested_as_strip).pages
+    assert [own.page for own in pages] == [own.page for own in task] != [0, 1, 2]
+    assert all(own.is_slice for own in pages)
+
+
+def test_a_damaged_slice_is_named_once_and_the_rest_are_suggested():
+    sliced_episode(3)
+    Path("episode/1.png").write_bytes(Path("episode/1.png").read_bytes()[:-80])
+    errors = []
+    assert [own.page for own in suggest("episode", "text", "task", strip=True, unreadable=errors.append)] == [0, 2]
+    assert len(errors) == 1 and "1.png" in str(errors[0])

@@ -41,6 +41,7 @@ def _entry(file: Address, page: Page) -> LabelledImage:
         number=page.page,
         direction=page.direction,
         layout=page.layout,
+        is_slice=page.is_slice,
         finished=True,
         annotated=page.annotated,
         machine_made=page.machine_made is True or tuple(sorted(page.machine_labels)) or False,

@@ -58,6 +58,7 @@ class LabelledImage(Struct, gc=False):
     unknown_classes: tuple[str, ...] = ()
     """Classes that aren't complete on this image, such as one with a shape that couldn't be read."""
     spread: bool = False
+    is_slice: bool = False
     passed_over: tuple[str, ...] = ()
     """The class name of each point, line and the like, which has no box."""
     suggestions_removed: bool = False

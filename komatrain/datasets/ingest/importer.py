@@ -212,7 +212,7 @@ def _imported(opened: Opened, labels: dict[str, Label | None], unreadable: OnUnr
             if not (suggested := suggestions.for_image(image)):
                 require_known_maker(entry)
             elif not entry.original:  # a pages file has the last word on itself
-                add_what_was_suggested(entry, suggested, labels)
+                add_what_was_suggested(entry, suggested, labels, options.strip)
             header = _header(entry, image, unreadable)
             drafts.append(_draft(entry, image, header, build, _book_of(entry, image, images, options), options))
         used = {shape.name for entry in reading.entries for shape in entry.shapes}

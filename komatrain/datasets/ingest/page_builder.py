@@ -116,7 +116,7 @@ class PageBuilder:
             window=window,
             direction=entry.direction or self.direction,
             layout=entry.layout or self.layout,
-            is_slice=not window and (self.are_slices or bool(entry.original and entry.original.is_slice)),
+            is_slice=not window and (self.are_slices or entry.is_slice),
             annotated=self._complete_labels(entry, notes),
             regions=self._regions(entry, move, window or (0, 0, header.width, header.height), notes),
             style=self.style or (entry.original.style if entry.original else None),

@@ -101,7 +101,9 @@ def _uncorrected(entry: LabelledImage, page: Page, meaning: Callable[[str], str]
     return found | {ORDER} if ORDER in page.machine_labels and _same_order(suggested, returned) else found
 
 
-def add_what_was_suggested(entry: LabelledImage, suggested: Sequence[Page], labels: Mapping[str, Label | None]) -> None:
+def add_what_was_suggested(
+    entry: LabelledImage, suggested: Sequence[Page], labels: Mapping[str, Label | None], strip: bool
+) -> None:
     """Give an entry back what its export dropped: its book, which way it reads, and what a model made."""
 
     def meaning(name: str) -> str:
@@ -111,6 +113,8 @@ def add_what_was_suggested(entry: LabelledImage, suggested: Sequence[Page], labe
     entry.book = entry.book or latest.book
     entry.direction = entry.direction or latest.direction
     entry.layout = entry.layout or latest.layout
+    if latest.is_slice or strip:  # only slices that were neighbours may have consecutive numbers
+        entry.is_slice, entry.number = True, latest.page
     if entry.machine_made is True or entry.finished is False:
         return
     by_model = {label for page in suggested for label in _uncorrected(entry, page, meaning)}

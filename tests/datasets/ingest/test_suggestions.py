@@ -110,7 +110,7 @@ def task(tmp_path, monkeypatch):
     standing_in(monkeypatch, TEXT)
     for number in range(7):
         scattered_picture(Path("scans", "ab"[number % 2] + ": 1", f"{number // 2}.png"))
-    task = suggest("scans", ["text", "order"], "task", direction="rtl")
+    task = suggest("scans", "text", "task", direction="rtl")
     assert len(task) == 7
     return task
 
@@ -146,6 +146,7 @@ def test_renaming_the_class_hides_nothing(task):
 
 
 def test_the_order_is_the_models_until_someone_changes_it(task):
+    task = suggest("scans", ["text", "order"], "task", direction="rtl", overwrite=True)
     x0, y0, x1, y1 = task[0].regions[0].box
     standing = [edited(task[0], 0, box=(x0 + 5, y0, x1 + 5, y1)), replace(task[1], regions=task[1].regions[1:])]
     last = min(range(4), key=lambda index: task[2].regions[index].order)
