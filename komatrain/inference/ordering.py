@@ -9,15 +9,15 @@ from komatrain.errors import UserError
 from komatrain.evaluation.order import Attempt, ordered_boxes
 from komatrain.geometry import Array, boxes_of
 from komatrain.inference.order_parts import parts_of
-from komatrain.models.ranker.onnx_file import Ranker, page_inputs
+from komatrain.models.ranker.onnx_file import Ranker, ranker_inputs
 from komatrain.models.ranker.text_order import text_places
 from komatrain.pages import Page
 
 
 def text_order(page: Page, texts: Array, panels: Array) -> tuple[Array, Array]:
     """Each text's place, and its panel's, or -1 if it is outside every one. `panels` is in reading order."""
-    own, size, rtl = page_inputs(page, texts)
-    inputs = own, page_inputs(page, panels)[0], size, rtl, np.array(page.layout == "columns", dtype=np.float32)
+    own, size, rtl = ranker_inputs(page, texts)
+    inputs = own, ranker_inputs(page, panels)[0], size, rtl, np.array(page.layout == "columns", dtype=np.float32)
     places, holders = text_places(np, *(one[None] for one in inputs))
     return places[0].astype(int), holders[0].astype(int)
 

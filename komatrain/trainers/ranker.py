@@ -13,9 +13,10 @@ from komatrain.configs.schema import OrderConfig
 from komatrain.console import track
 from komatrain.evaluation.order import Attempt, ordered_boxes
 from komatrain.geometry import Array, boxes_of
-from komatrain.models.ranker.columns import grid_of
 from komatrain.models.ranker.features import FEATURES, cuts_agree, decode
+from komatrain.models.ranker.grids import grid_columns
 from komatrain.models.ranker.onnx_file import in_layout, ranker_inputs
+from komatrain.models.ranker.tables import as_left_to_right
 from komatrain.pages import Page
 from komatrain.parallel import threaded_map
 from komatrain.trainers.ranker_baseline import cut_places
@@ -60,7 +61,7 @@ class Pairs:
 def _settled_by_layout(pages: Sequence[Page], stack: Stack) -> Array:
     """Pairs in two columns of a grid that reads down. They would teach the ranker to read every book's grids so."""
     in_columns = np.array([pages[index].layout == "columns" for index in stack.pages])
-    column, across = grid_of(np, stack.boxes, stack.size, stack.rtl)
+    column, across = grid_columns(np, as_left_to_right(np, stack.boxes, stack.size, stack.rtl))
     in_grid = in_columns[:, None] & ~across
     return in_grid[:, :, None] & in_grid[:, None] & (column[:, :, None] != column[:, None])
 

@@ -4,7 +4,7 @@ first cut of a spread that manga109/panel-order-estimator gives it."""
 import numpy as np
 
 from komatrain.geometry import Array
-from komatrain.models.ranker.tables import PAGE_SHAPE, SPREAD, as_left_to_right
+from komatrain.models.ranker.tables import as_left_to_right, is_spread
 
 TOLERANCE = 0.25
 """How much of a panel a cut may take off."""
@@ -21,13 +21,13 @@ def _beyond_first_cut(low: Array, high: Array, lines: Array) -> Array | None:
 def cut_places(boxes: Array, size: Array, rtl: Array) -> Array:
     """Cut along a panel's edge: across if possible, else down. What no cut parts goes from the starting corner out."""
     x0, y0, x1, y1 = (side[0] for side in as_left_to_right(np, boxes[None], size[None], rtl[None]))
-    is_spread = abs(size[0] / size[1] * PAGE_SHAPE - 2) < 2 - SPREAD
+    facing = is_spread(np, size[None]).item()
     groups, order = [np.arange(len(boxes))], list[int]()
     while groups:
         group = groups.pop()
         edges = [(low[group], high[group]) for low, high in ((y0, y1), (x0, x1))]
         cuts = [(low, high, np.sort(np.append(low, high))) for low, high in edges]
-        if is_spread and len(group) == len(boxes):
+        if facing and len(group) == len(boxes):
             cuts.insert(0, (x0, x1, size[:1] / 2))
         beyond = next((found for cut in cuts if (found := _beyond_first_cut(*cut)) is not None), None)
         if beyond is None:

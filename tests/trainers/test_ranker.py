@@ -20,7 +20,7 @@ from komatrain.models.locating import require_model_file
 from komatrain.models.ranker.onnx_file import FORMAT_VERSION, Ranker, RankerInfo, write_ranker
 from komatrain.pages import Region, write_pages
 from komatrain.runs.lineage import Lineage
-from komatrain.trainers.ranker import attempts_by, cross_validate, fit, pairs_of
+from komatrain.trainers.ranker import attempts_by, attempts_by_cuts, cross_validate, fit, pairs_of
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.prepare import prepare
 from komatrain.workflows.train import train
@@ -102,6 +102,27 @@ def test_nothing_of_a_held_out_book_trains():
     scored = cross_validate([*odd, *usual], np.repeat([0, 1], [30, len(usual)]), [], load_config("order").order, 0)
     assert not any(one.exact for one in scored.attempts[:30])
     assert all(one.exact for one in attempts_by(scored.classifier, "page", odd))
+
+
+def test_a_book_of_columns_is_scored_down_and_doesnt_teach_the_ranker_to_read_others_so():
+    down = page(*GRID[::2], *GRID[1::2], label="panel", ordered=True, direction="ltr")
+    columns = [replace(down, page=n, layout="columns") for n in range(200)]
+    options = load_config("order", ["order.trees=20"]).order
+    pairs = pairs_of([*columns, *several(40, 1)], options, 0)
+    attempts = attempts_by(fit(pairs, pairs.page >= 0, options, 0), "page", [columns[0], down])
+    assert [one.places.tolist() for one in attempts] == [[0, 1, 2, 3], [0, 2, 1, 3]]
+    assert [one.exact for one in attempts_by_cuts([columns[0], down])] == [True, False]
+
+
+def test_recursive_cuts_take_up_to_a_quarter_off_a_panel_and_read_facing_pages_in_turn():
+    def is_read_so(*boxes, size=(800, 1200)):
+        return attempts_by_cuts([page(*boxes, label="panel", ordered=True, direction="ltr", size=size)])[0].exact
+
+    stack = [(0, 0, 400, 400), (0, 400, 400, 800)]
+    assert is_read_so(stack[0], (400, 0, 800, 520), stack[1])
+    assert is_read_so(*stack, (400, 0, 800, 560))
+    assert is_read_so(*GRID, *((x0 + 800, y0, x1 + 800, y1) for x0, y0, x1, y1 in GRID), size=(1600, 1200))
+    assert is_read_so((0, 10, 800, 800), (300, 0, 500, 790))
 
 
 def test_a_run_leaves_out_test_books_counts_unordered_pages_and_reports(tmp_path):

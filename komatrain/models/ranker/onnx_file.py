@@ -9,9 +9,8 @@ from msgspec import Struct
 
 from komatrain.files import parse_versioned, write_file
 from komatrain.geometry import Array, on_picture
-from komatrain.models.ranker.columns import down_columns
 from komatrain.models.ranker.features import FEATURES, decode
-from komatrain.models.ranker.tables import as_left_to_right
+from komatrain.models.ranker.grids import BY_LAYOUT
 from komatrain.models.runtimes.onnx import metadata_of, open_session
 from komatrain.pages import Page
 from komatrain.runs.lineage import Lineage
@@ -26,26 +25,18 @@ class RankerInfo(Struct, frozen=True):
     lineage: Lineage
 
 
-def page_inputs(page: Page, boxes: Array) -> tuple[Array, Array, Array]:
+def ranker_inputs(page: Page, boxes: Array) -> tuple[Array, Array, Array]:
     """Boxes from the page's own corner, its size, and 1 for right to left."""
     own = on_picture(boxes, page).astype(np.float32)
     return own, np.array(page.size, dtype=np.float32), np.array(page.direction == "rtl", dtype=np.float32)
 
 
-def ranker_inputs(page: Page, boxes: Array) -> tuple[Array, Array, Array]:
-    """The ranker takes some right-to-left grids for four-panel columns, so it sees a book of rows mirrored."""
-    own, size, rtl = page_inputs(page, boxes)
-    if page.layout != "rows":
-        return own, size, rtl
-    return np.stack(as_left_to_right(np, own[None], size[None], rtl[None]), axis=-1)[0], size, np.zeros_like(rtl)
-
-
 def in_layout(page: Page, boxes: Array, places: Array) -> Array:
     """The places once the book's layout has had its say."""
-    if page.layout != "columns":
+    if page.layout is None:
         return places
-    inputs = (one[None] for one in (*page_inputs(page, boxes), places.astype(np.float32)))
-    return down_columns(np, *inputs)[0].astype(int)
+    inputs = (one[None] for one in (*ranker_inputs(page, boxes), places.astype(np.float32)))
+    return BY_LAYOUT[page.layout](np, *inputs)[0].astype(int)
 
 
 def write_ranker(path: Path, classifier: Any, info: RankerInfo) -> None:

@@ -55,6 +55,11 @@ def as_left_to_right(xp: Any, boxes: Tensor, size: Tensor, rtl: Tensor) -> Sides
     return x0, boxes[:, :, 1], x1, boxes[:, :, 3]
 
 
+def is_spread(xp: Any, size: Tensor) -> Tensor:
+    """Whether the image has the shape of two pages."""
+    return xp.abs(size[:, 0:1] / size[:, 1:2] * PAGE_SHAPE - 2) < 2 - SPREAD
+
+
 def indices(xp: Any, like: Tensor) -> Tensor:
     return xp.cumulative_sum(xp.ones_like(like), axis=1) - 1
 

@@ -8,7 +8,6 @@ from typing import Any
 from komatrain.models.ranker.tables import (
     FAR,
     PAGE_SHAPE,
-    SPREAD,
     Sides,
     Tensor,
     as_left_to_right,
@@ -16,6 +15,7 @@ from komatrain.models.ranker.tables import (
     count,
     highest,
     indices,
+    is_spread,
     number,
     of_a,
     of_b,
@@ -71,8 +71,10 @@ def _panels_before(xp: Any, texts: Sides, panels: Sides, in_column: Tensor, in_r
     earlier = of_b(x0 + x1) < of_a(texts[0] + texts[2])
     # A panel on a diagonal is read by rows, unless the order climbs between it and the text's own column.
     climbs = number(xp, (of_a(place) < of_b(place)) & (of_a(y0) > of_b(y)) & (of_a(y) > of_b(y1)))
-    in_earlier_column = number(xp, in_column) @ xp.permute_dims(climbs, (0, 2, 1)) > 0
-    in_later_column = number(xp, in_column) @ climbs > 0
+    climbs_in = number(xp, in_column) @ xp.permute_dims(climbs, (0, 2, 1)) > 0
+    climbs_out = number(xp, in_column) @ climbs > 0
+    in_earlier_column = of_b(place) <= of_a(highest(xp, climbs_in, place))
+    in_later_column = of_b(place) >= -of_a(highest(xp, climbs_out, -place))
     diagonal = (higher & (earlier | ~in_later_column)) | (earlier & in_earlier_column)
     follows = (in_column & higher) | (~in_column & ((in_row & earlier) | (~in_row & diagonal)))
     leads = (in_column | in_row) & ~follows
@@ -85,7 +87,7 @@ def _columns(xp: Any, texts: Sides, size: Tensor, in_columns: Tensor) -> Tensor:
     pages = size[:, 0:1] / size[:, 1:2] * PAGE_SHAPE
     width = xp.maximum(pages, 1.0)
     on_fold = xp.sum(number(xp, (x0 < (0.5 + FOLD) * width) & (x1 > (0.5 - FOLD) * width)), axis=1)[:, None]
-    facing = (xp.abs(pages - 2) < 2 - SPREAD) & (on_fold == 0)
+    facing = is_spread(xp, size) & (on_fold == 0)
     strip = size[:, 1:2] > STRIP * size[:, 0:1]
     halves = 2 * xp.maximum(xp.floor(pages + 0.5), 1.0)
     parts = xp.where((in_columns[:, None] > 0.5) & ~strip, halves, 1 + number(xp, facing))
