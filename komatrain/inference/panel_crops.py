@@ -14,18 +14,20 @@ MOST_FOREIGN = PANEL.foreign / 2
 PANELS_AT_ONCE = 200
 
 
+def _grown_over(wanted: Array, owns: Array, crops: Array, panels: Array) -> Array:
+    """Each crop, with the `wanted` boxes that it `owns`, unless it would then hold too much of another panel."""
+    held = np.concatenate([np.where(owns[..., None], wanted, crops[:, None]), crops[:, None]], axis=1)
+    grown = np.concatenate([held[..., :2].min(axis=1), held[..., 2:].max(axis=1)], axis=1)
+    foreign = (overlap(grown[:, None], panels) - overlap(panels[:, None], panels)) / area(panels)
+    return np.where((foreign.max(axis=1, initial=0) <= MOST_FOREIGN)[:, None], grown, crops)
+
+
 def holding_lettering(panels: Array, crops: Array, texts: Array, text_crops: Array) -> Array:
     """The panels' crops, grown. It has no loop or branch, so that it can be part of an exported graph."""
     share = overlap(panels[:, None], texts) / area(texts)
     owns = (share > OWN_SHARE) & (share >= share.max(axis=0, initial=0)) & (share < 1)
-    # Each crop as it would be with each text: [panel, text, 4].
-    starts = np.minimum(crops[:, None, :2], text_crops[:, :2])
-    ends = np.maximum(crops[:, None, 2:], text_crops[:, 2:])
-    wanted = np.where(owns[..., None], np.concatenate([starts, ends], axis=2), crops[:, None])
-    wanted = np.concatenate([wanted, crops[:, None]], axis=1)
-    grown = np.concatenate([wanted[..., :2].min(axis=1), wanted[..., 2:].max(axis=1)], axis=1)
-    foreign = (overlap(grown[:, None], panels) - overlap(panels[:, None], panels)) / area(panels)
-    return np.where((foreign.max(axis=1, initial=0) <= MOST_FOREIGN)[:, None], grown, crops)
+    # Where there is no room for the lettering's padding, there may still be for the lettering.
+    return _grown_over(text_crops, owns, _grown_over(texts, owns, crops, panels), panels)
 
 
 def with_lettering_in_panel_crops(page: Page) -> Page:

@@ -19,8 +19,9 @@ Cut = Literal["runs on", "bare", "breaks"]
 COLUMNS = 96
 PLAIN = 8
 """Grey levels. A row that varies less shows nothing."""
-FEWEST_IMAGES, MOST_IMAGES = 4, 12
-"""How many of a book's are looked at: more only while it may yet be a strip."""
+BARE_PAGE = 0.3
+ENOUGH_CUTS, ENOUGH_PAGES, MOST_IMAGES = 2, 6, 16
+"""A book's images are looked at only until they have told what they are."""
 MOST_BOOKS = 3
 
 
@@ -43,29 +44,36 @@ def cut_between(upper: Array, lower: Array) -> Cut:
     return "runs on" if is_picture and step < elsewhere / 3 else "bare"
 
 
+def _bare_share(pixels: Array) -> float:
+    """Of the rows. A page has only its margins and gutters, and a strip has long gaps."""
+    return float((resized(as_grey(pixels), COLUMNS, COLUMNS).std(axis=1) < PLAIN / 2).mean())
+
+
 def looks_sliced(book: Book) -> bool | None:
     """None if it can't be told."""
     images = [image for image in book.images if isinstance(image, Address)]
     start = max(0, (len(images) - MOST_IMAGES) // 2)  # covers and title cards say little
-    edges, shapes, cuts = [], [], Counter[Cut]()
-    for image in images[start : start + MOST_IMAGES] if len(images) > 1 else ():
+    edges, shapes, bare, cuts = [], [], [], Counter[Cut]()
+    for image in images[start : start + MOST_IMAGES]:
         with suppress(UserError):  # predicting names it
             pixels = load_image(image, 1 / 4)
             edges.append(edges_of(pixels))
             shapes.append(len(pixels) / pixels.shape[1])
+            bare.append(_bare_share(pixels))
         cuts = Counter(cut_between(*pair) for pair in pairwise(edges))
-        if abs(cuts["runs on"] - cuts["breaks"]) >= FEWEST_IMAGES - 1:
+        are_full_pages = len(edges) >= ENOUGH_PAGES and not cuts["runs on"] and np.median(bare) < BARE_PAGE
+        if are_full_pages or abs(cuts["runs on"] - cuts["breaks"]) >= ENOUGH_CUTS:
             break
-    if cuts["runs on"] > cuts["breaks"] and (cuts["runs on"] > 1 or cuts.total() <= 2):
+    if cuts["runs on"] > 2 * cuts["breaks"]:
         return True
     if cuts["breaks"] > cuts["runs on"]:
         return False
     if len(shapes) < 2 or cuts["runs on"]:
         return None
-    # Some tools cut only in the gaps, which leaves long slices of many lengths.
     if np.ptp(shapes) < 0.05 * np.median(shapes):
-        return False
-    return True if np.median(shapes) > STRIP_ASPECT else None
+        return False if np.median(bare) < BARE_PAGE else None
+    # Some tools cut only in the gaps, which leaves long slices of many lengths.
+    return True if np.median(shapes) > STRIP_ASPECT and np.std(shapes) > 0.1 * np.median(shapes) else None
 
 
 def say_if_mistaken(books: Sequence[Book], strip: bool) -> None:
