@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from komatrain.geometry import Array, area, as_box, as_boxes, boxes_of, overlap
+from komatrain.geometry import Array, area, as_box, as_boxes, boxes_of, grow, overlap, room_in
 from komatrain.labels import PANEL, TEXT
 from komatrain.pages import Page
 
@@ -11,6 +11,8 @@ OWN_SHARE = 0.5
 """Lettering with more of its area in a panel than this, and more than in any other, is that panel's."""
 MOST_FOREIGN = PANEL.foreign / 2
 """A crop doesn't grow to hold more of another panel. The margin is for the error in both boxes."""
+MARGIN = 0.1
+"""Around the lettering, as a share of its short side."""
 PANELS_AT_ONCE = 200
 
 
@@ -22,12 +24,13 @@ def _grown_over(wanted: Array, owns: Array, crops: Array, panels: Array) -> Arra
     return np.where((foreign.max(axis=1, initial=0) <= MOST_FOREIGN)[:, None], grown, crops)
 
 
-def holding_lettering(panels: Array, crops: Array, texts: Array, text_crops: Array) -> Array:
+def holding_lettering(panels: Array, crops: Array, texts: Array, window: Array) -> Array:
     """The panels' crops, grown. It has no loop or branch, so that it can be part of an exported graph."""
     share = overlap(panels[:, None], texts) / area(texts)
     owns = (share > OWN_SHARE) & (share >= share.max(axis=0, initial=0)) & (share < 1)
-    # Where there is no room for the lettering's padding, there may still be for the lettering.
-    return _grown_over(text_crops, owns, _grown_over(texts, owns, crops, panels), panels)
+    with_margin = grow(texts, room_in(texts, window), MARGIN)
+    # Where there is no room for the margin, there may still be for the lettering.
+    return _grown_over(with_margin, owns, _grown_over(texts, owns, crops, panels), panels)
 
 
 def with_lettering_in_panel_crops(page: Page) -> Page:
@@ -38,13 +41,13 @@ def with_lettering_in_panel_crops(page: Page) -> Page:
     )
     lettering = page.labelled(TEXT.name)
     panels, crops = boxes_of(regions[n] for n in own), as_boxes(regions[n].crop or regions[n].box for n in own)
-    texts, text_crops = boxes_of(lettering), as_boxes(region.crop or region.box for region in lettering)
+    texts = boxes_of(lettering)
     for start in range(0, len(own) if lettering else 0, PANELS_AT_ONCE):
         part = slice(start, start + PANELS_AT_ONCE)
         top, bottom = crops[part, 1].min() - page.width, crops[part, 3].max() + page.width
         near, beside = ((boxes[:, 3] > top) & (boxes[:, 1] < bottom) for boxes in (panels, texts))
         grown = crops.copy()
-        grown[near] = holding_lettering(panels[near], crops[near], texts[beside], text_crops[beside])
+        grown[near] = holding_lettering(panels[near], crops[near], texts[beside], np.array(page.bounds))
         for n, crop in zip(own[part], grown[part], strict=True):
             regions[n] = replace(regions[n], crop=as_box(crop, 6))
     return replace(page, regions=tuple(regions))
