@@ -119,7 +119,10 @@ def errors_picked(bench: Bench) -> dict[str, object]:
         regions = np.bincount(truth.page, minlength=len(truth.pages))
         chosen = [truth.pages.index(page) for page in _suggested(bench, truth.pages)]
         results[book.stem] = {
-            name: {"suggest": int(counts[chosen].sum()), "expected at random": round(len(chosen) * counts.mean(), 1)}
+            name: {
+                "suggest": int(counts[chosen].sum()),
+                "expected at random": round(len(chosen) * float(counts.mean()), 1),
+            }
             for name, counts in (("regions", regions), ("not ready", errors))
         }
     return results
