@@ -21,7 +21,7 @@ _BLANKS = {
 _ON_ORDER = """\
 Each box has its place in the reading order, counted within its label. Correct the numbers that are wrong.
 Gaps do no harm, but a box without a number, or two with the same, drop that label's order on the page.
-Only the export named above keeps the order.
+COCO, YOLO and VOC exports drop the order.
 """
 _ON_SLICES = """\
 These are slices of a strip. Where a cut parts lettering or a panel, box the piece that the slice shows, up to the cut.

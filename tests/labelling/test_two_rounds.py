@@ -64,7 +64,7 @@ def test_two_rounds_come_back_whole_in_every_format(tmp_path, monkeypatch):
         if (key := (page.book, Path(page.image).parents[2])) not in {own for own, _ in corrected}:
             corrected.add((key, page.image))
             for row in (row for row in rows if row["id"] == "r0"):
-                row["value"]["width"] += 2
+                row["value"]["width"] += 3
                 row["origin"] = "prediction-changed"
 
     first = suggest(tmp_path / "scans", ["text", "order"], root / "round 1", **told)
