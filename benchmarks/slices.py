@@ -11,14 +11,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.setting import COMICSCENE, KOMATRAIN, MANGA, Bench, main, timed
-from komatrain.datasets.io.images import address_of, as_rgb, encode, load_page
+from komatrain.datasets.io.images import address_of, as_rgb, encode, load_page, resized
 from komatrain.datasets.io.inputs import Book, gather
 from komatrain.datasets.io.slice_signs import looks_sliced
 from komatrain.datasets.io.unreadable import stop
 from komatrain.datasets.slicing import joined
+from komatrain.evaluation.operating_point import Scored
 from komatrain.evaluation.ready import Truth, stacked
 from komatrain.files import write_file
 from komatrain.geometry import area, as_boxes, boxes_of, iou, overlap
+from komatrain.inference.long_panels import parted_at_scenes
 from komatrain.inference.panel_crops import with_lettering_in_panel_crops
 from komatrain.labels import PANEL
 from komatrain.pages import Page, read_pages, write_pages
@@ -113,5 +115,39 @@ def panel_crops(bench: Bench) -> dict[str, object]:
     return results
 
 
+def long_panels(bench: Bench) -> dict[str, object]:
+    """One box over four of Pepper&Carrot's painted panels, and over one wide panel that is turned on end."""
+    art = []
+    for page in read_pages(bench.books("PepperCarrot")[0]):
+        pixels = as_rgb(load_page(page))
+        art += [
+            pixels[y0 + 4 : y1 - 4, x0 + 4 : x1 - 4] for x0, y0, x1, y1 in boxes_of(page.labelled("panel")).astype(int)
+        ]
+
+    def parts(pixels: np.ndarray) -> np.ndarray:
+        return parted_at_scenes(Scored(as_boxes([(0, 0, 272, len(pixels))]), np.ones(1)), pixels).boxes
+
+    results: dict[str, object] = {}
+    chains = np.random.default_rng(0).choice(len(art), (50, 4))
+    for name, gap, paper in (("white_gaps", 40, 255), ("black_gaps", 40, 0), ("no_gaps", 0, 0)):
+        true = as_boxes((0, n * (340 + gap), 272, n * (340 + gap) + 340) for n in range(4))
+        between = np.full((gap, 272, 3), paper, dtype=np.uint8)
+        strips = (np.vstack([one for n in chain for one in (resized(art[n], 272, 340), between)]) for chain in chains)
+        found = sum(int((iou(true[:, None], parts(strip)).max(axis=1) > 0.9).sum()) for strip in strips)
+        results[name] = {"scenes": chains.size, "found": found}
+    wide = [np.ascontiguousarray(one.swapaxes(0, 1)) for one in art if one.shape[1] > 2.2 * len(one)]
+    whole = [len(parts(resized(one, 272, round(272 * len(one) / one.shape[1])))) == 1 for one in wide]
+    return results | {"one_picture": {"panels": len(whole), "kept_whole": sum(whole)}}
+
+
 if __name__ == "__main__":
-    main(__doc__, {"episodes": episodes, "agreement": agreement, "signs": signs, "panel_crops": panel_crops})
+    main(
+        __doc__,
+        {
+            "episodes": episodes,
+            "agreement": agreement,
+            "signs": signs,
+            "panel_crops": panel_crops,
+            "long_panels": long_panels,
+        },
+    )
