@@ -4,18 +4,14 @@ import csv
 import os
 import subprocess
 from functools import partial
-from itertools import product
 
 import numpy as np
 from msgspec.structs import asdict, replace
 
 from benchmarks.setting import MANGA, Bench, main
 from komatrain.cli import printing
-from komatrain.datasets.corpus.corpus import Corpus
-from komatrain.datasets.io.images import Address, encode, load_image, load_page, resized
+from komatrain.datasets.io.images import Address, load_image, load_page, resized
 from komatrain.datasets.spreads import has_gutter
-from komatrain.files import write_file
-from komatrain.geometry import as_box, on_picture
 from komatrain.pages import Page, Region, read_pages, write_pages
 from komatrain.parallel import threaded_map
 from komatrain.workflows.evaluate import evaluate
@@ -82,25 +78,6 @@ def text(bench: Bench) -> dict[str, object]:
     return results
 
 
-def sizes(bench: Bench) -> dict[str, object]:
-    """The validation pages, scanned at other resolutions."""
-    results = {}
-    for task, scale in product(("text", "panel"), (0.5, 1, 3)):
-        pages, folder = bench.task_corpus(task).split("val"), bench.out / "rescanned" / f"{task}-{scale}"
-        for number, page in enumerate(pages):
-            pixels = load_page(page, scale)
-            write_file(image := folder / f"{number}.jpg", encode(pixels, ".jpg"))
-            regions = tuple(
-                Region(r.label, as_box(on_picture(np.array(r.box), page, pixels.shape[1::-1]))) for r in page.regions
-            )
-            pages[number] = replace(
-                page, image=str(image), width=pixels.shape[1], height=len(pixels), window=None, regions=regions
-            )
-        Corpus(folder, pages, {"val": sorted({page.book for page in pages})}, []).save(folder)
-        results[f"{task} x{scale}"] = round(evaluate(bench.trained(task), folder)[0].labels[task].ready, 4)
-    return results
-
-
 def spreads(bench: Bench) -> dict[str, str]:
     """The wide pages are real pages turned on their side."""
     joined = [load_image(Address(str(path))) for path in (bench.manga109_layout() / "images").rglob("*.jpg")]
@@ -135,7 +112,6 @@ if __name__ == "__main__":
         {
             "panels": panels,
             "text": text,
-            "sizes": sizes,
             "spreads": spreads,
             "onnx": partial(exports, "onnx"),
             "tflite": partial(exports, "tflite"),

@@ -1,9 +1,9 @@
-"""Ready after 15 minutes, without pretraining and from the starter weights, and the starter weights alone."""
+"""Ready after 15 minutes, without pretraining and from the starter weights."""
 
 from functools import partial
 from pathlib import Path
 
-from benchmarks.setting import COMICSCENE, MANGA, Bench, main
+from benchmarks.setting import Bench, main
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.workflows.evaluate import evaluate
 
@@ -25,17 +25,9 @@ def trained(task: str, weights: str, name: str, bench: Bench) -> dict[str, objec
     return figures(run, corpus, task) | {"seconds": round(timing.seconds)}
 
 
-def starters(bench: Bench) -> dict[str, object]:
-    """At the operating points that they ship with, which no real page chose."""
-    sets = {"manga": MANGA, "craphound": ("Craphound",), "comicscene": COMICSCENE}
-    corpora = {name: bench.corpus(f"all-{name}", bench.books(*books), val=books) for name, books in sets.items()}
-    cases = (("text", "manga"), ("text", "craphound"), ("panel", "manga"), ("panel", "comicscene"))
-    return {f"{model} on {name}": figures(model, corpora[name], model) for model, name in cases}
-
-
 if __name__ == "__main__":
     parts = {task: partial(trained, task, "yolo11n.yaml", task) for task in ("text", "panel")}
     parts |= {
         f"{task}-from-starter": partial(trained, task, task, f"{task}-from-starter") for task in ("text", "panel")
     }
-    main(__doc__, {**parts, "starters": starters})
+    main(__doc__, parts)

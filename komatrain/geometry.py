@@ -11,7 +11,9 @@ from komatrain.labels import Policy
 from komatrain.pages import Box, Page, Region, Window
 
 Array = NDArray[Any]
-POLICIES: tuple[Policy, ...] = ("contact", "uniform")
+POLICIES: tuple[Policy, ...] = ("contact", "uniform", "even")
+EVEN_SIDE = 1 / 40
+"""`even` padding counts a box's short side only up to this share of the page's, which is about a line of lettering."""
 PAIRS_AT_ONCE = 1 << 17
 """Pairs of boxes grow with the square of a page's regions, so they are worked through in blocks of about this many."""
 
@@ -162,8 +164,13 @@ def contacts(boxes: Array, page: Array, cap: float) -> Iterator[tuple[Array, Arr
         yield i[stops], j[stops], side[stops], room[stops]
 
 
-def grow(boxes: Array, room: Array, cap: float) -> Array:
-    return boxes + np.minimum(room, cap * short_side(boxes)[:, None]) * (-1, -1, 1, 1)
+def counted_sides(boxes: Array, windows: Array, policy: Policy) -> Array:
+    """The length that a cap multiplies, for each box."""
+    return np.minimum(short_side(boxes), EVEN_SIDE * short_side(windows)) if policy == "even" else short_side(boxes)
+
+
+def grow(boxes: Array, room: Array, reach: Array) -> Array:
+    return boxes + np.minimum(room, reach[:, None]) * (-1, -1, 1, 1)
 
 
 def pad(boxes: Array, windows: Array | Box, policy: Policy, cap: float, page: Array | None = None) -> Array:
@@ -171,9 +178,10 @@ def pad(boxes: Array, windows: Array | Box, policy: Policy, cap: float, page: Ar
 
     For boxes from many pages, give each one's window and its `page`.
     """
-    room = room_in(boxes, np.asarray(windows, dtype=np.float64))
-    if policy == "contact":
+    windows = np.asarray(windows, dtype=np.float64)
+    room = room_in(boxes, windows)
+    if policy != "uniform":
         page = np.zeros(len(boxes), dtype=np.intp) if page is None else page
         for box, _, side, left in contacts(boxes, page, cap):
             np.minimum.at(room, (box, side), left)
-    return grow(boxes, room, cap)
+    return grow(boxes, room, cap * counted_sides(boxes, windows, policy))

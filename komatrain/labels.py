@@ -11,7 +11,7 @@ from msgspec import Struct
 from komatrain.errors import UserError
 
 Label = str
-Policy = Literal["contact", "uniform"]
+Policy = Literal["contact", "uniform", "even"]
 
 
 class LabelSpec(Struct, frozen=True, kw_only=True):

@@ -47,16 +47,14 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def text_runs(request, corpus, tmp_path_factory):
-    """Gives a run of any family that finds text. YOLO is too slow to get there from nothing."""
+    """Gives a run of any family that finds text: one short epoch from its shipped weights."""
     from komatrain.workflows.train import train
-    from tests.support import ARCHITECTURES
 
     @cache
     def of_family(family):
         if family == "yolo":
             return request.getfixturevalue("text_run")
-        settings = [f"model.weights={ARCHITECTURES[family]}", "train.epochs=1", "train.repeats=999", "train.lr=0.002"]
-        settings += ["train.window=192", "train.epoch_size=3200", "train.generated=0.8", "train.generated_pages=50"]
-        return train("text", [f"data={corpus.folder}", f"out={tmp_path_factory.mktemp('runs') / family}", *settings])
+        places = [f"data={corpus.folder}", f"out={tmp_path_factory.mktemp('runs') / family}"]
+        return train(f"text-{family}", [*places, "train.epochs=1", "train.repeats=1"])
 
     return of_family

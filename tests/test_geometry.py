@@ -20,9 +20,9 @@ def test_a_crop_holds_its_box_and_keeps_to_the_cap_and_the_window(boxes, policy,
     assert (crops[:, :2] >= WINDOW[:2]).all() and (crops[:, 2:] <= WINDOW[2:]).all()
 
 
-@given(boxes, caps)
-def test_boxes_that_were_apart_have_contact_crops_that_are_apart(boxes, cap):
-    crops = pad(boxes, WINDOW, "contact", cap)
+@given(boxes, st.sampled_from(["contact", "even"]), caps)
+def test_boxes_that_were_apart_have_contact_crops_that_are_apart(boxes, policy, cap):
+    crops = pad(boxes, WINDOW, policy, cap)
     apart = gaps(boxes[:, None], boxes).max(axis=2, initial=-1) >= 0
     assert not overlap(crops[:, None], crops)[apart].any()
 
@@ -33,7 +33,13 @@ def test_input_order_changes_nothing(boxes, policy, cap, rng):
     assert np.array_equal(pad(boxes[order], WINDOW, policy, cap), pad(boxes, WINDOW, policy, cap)[order])
 
 
-@pytest.mark.parametrize("policy", POLICIES)
+def test_even_padding_gives_thick_boxes_one_margin_and_stops_at_neighbours():
+    thin, thick, thicker = (150, 100, 160, 200), (300, 100, 340, 200), (360, 100, 560, 300)
+    crops = pad(as_boxes([thin, thick, thicker]), WINDOW, "even", 2)
+    assert crops.tolist() == [[130, 80, 180, 220], [270, 70, 350, 230], [350, 70, 590, 330]]
+
+
+@pytest.mark.parametrize("policy", ["contact", "uniform"])
 def test_an_isolated_box_gets_the_full_cap(policy):
     crops = pad(as_boxes([(200, 200, 240, 300), (600, 800, 640, 840)]), WINDOW, policy, 0.5)
     assert crops[0].tolist() == [180, 180, 260, 320]

@@ -12,7 +12,10 @@ from komatrain.errors import counted
 
 def predict(
     inputs: Inputs,
-    model: Annotated[list[str], Option(help="A run, a .pt, an export, or a shipped model: text, panel, order.")],
+    model: Annotated[
+        list[str],
+        Option(help="A run, weights, an export, or text[-lite], panel[-lite] or order."),
+    ],
     out: Annotated[Path, Option(help="The pages file to write.")],
     direction: Direction = None,
     layout: Layout = None,

@@ -79,6 +79,7 @@ class AugmentConfig:
     stretch: float = key(
         0.0, "The same for width against height. Above 0, pages also fill the batch's shape.", low=0, high=0.5
     )
+    squared: float = share(0.0, "The chance that a batch of whole pages is square, as some tools stretch them to be.")
     translate: float = share(0.0, "Whole pages shift by up to this share of their side.")
     degrees: float = key(0.0, "Pages turn by up to this angle.", low=0, high=45)
     focus: float = share(0.0, "The share of windows placed on a labelled region.")

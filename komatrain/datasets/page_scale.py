@@ -13,7 +13,7 @@ PAGE_ASPECT = math.sqrt(2)
 STRIP_ASPECT = 2.0
 """Past this ratio of long side to short, an image is a strip."""
 LANDSCAPE = 1.15
-MOST_ENLARGEMENT = 2.0
+MOST_ENLARGEMENT = 1.6
 """It makes the smallest type that can be read an ordinary size. More would only blow up a cut-out's lettering."""
 USUAL_SIZE = {"text": 896, "sfx": 896, "panel": 384}
 """The `model.size` that lengths in the network's pixels are given for."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from komatrain.evaluation.ready import Truth
-from komatrain.geometry import POLICIES, Array, area, blocks, contacts, grow, room_in, short_side
+from komatrain.geometry import POLICIES, Array, area, blocks, contacts, counted_sides, grow, room_in, short_side
 from komatrain.labels import Policy
 
 BOXES_AT_ONCE = 2048
@@ -81,7 +81,8 @@ class _Variants:
         self.truth = truth
         self.boxes = found.boxes
         self.room = room_in(found.boxes, truth.windows[found.page])
-        if policy == "contact":
+        self.sides = counted_sides(found.boxes, truth.windows[found.page], policy)
+        if policy != "uniform":
             by_level = _room_by_level(found, self.room, largest_cap)
             self.box, self.room, self.held_at = _distinct_rooms(by_level, found.level)
         else:
@@ -91,7 +92,7 @@ class _Variants:
         self.pairs = [np.array(block, dtype=np.int32) for block in meetings]
 
     def _crops(self, cap: float) -> Array:
-        return grow(self.boxes.take(self.box, axis=0), self.room, cap)
+        return grow(self.boxes.take(self.box, axis=0), self.room, cap * self.sides[self.box])
 
     def offers(self, cap: float, by_share: bool) -> Iterator[tuple[Array, Array, Array, Array]]:
         """In blocks: a region, what a crop is worth to it, that crop's area over the region's, and its levels.

@@ -17,7 +17,7 @@ from komatrain.pages import Box
 
 EMIT_NOTHING = 1.01
 CONFIDENCES = np.array([0.001, 0.01, 0.025, *np.round(np.arange(1, 21) * 0.05, 2), EMIT_NOTHING])
-CAPS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.75, 1.0, 2.0)
+CAPS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.75, 1.0, 1.5, 2.0)
 PRICE_OF_LETTERING_AREA = 0.10
 """The part of ready that a setting gives up for each doubling of its median crop's area.
 
@@ -26,6 +26,9 @@ It is high because OCR fails as soon as a crop takes in the balloon's edge. benc
 PRICE_OF_OTHER_AREA = 0.03
 PRICE_OF_CROPS = 0.05
 """The part of ready that a setting gives up for each crop per region."""
+PRICE_OF_POLICY = {"contact": 0.0, "uniform": 0.0, "even": 0.03}
+"""`even` is for labels that are far looser than the boxes. A third policy mustn't win by chance."""
+_AFTER_POLICY_PRICE = np.array([1 - PRICE_OF_POLICY[policy] for policy in POLICIES])[:, None, None]
 FEWEST_REGIONS = 20
 """With fewer validation regions than this, a label beside the main one keeps the point that it started with."""
 
@@ -109,10 +112,12 @@ class Settings:
         doublings = np.log2(np.where(np.isfinite(self.ready.area), self.ready.area, 1).clip(1))
         crops_per_region = self.crops / max(1, len(self.truth))
         after_area = self.ready.figure * (1 - price_of_area(self.truth.spec)) ** doublings
-        return after_area * (1 - PRICE_OF_CROPS) ** crops_per_region
+        return after_area * _AFTER_POLICY_PRICE * (1 - PRICE_OF_CROPS) ** crops_per_region
 
     def best(self, merit: Array, allowed: Array, least_cap: float = 0) -> OperatingPoint:
         """The allowed setting of most merit. `least_cap` gives way where the best boxes aren't allowed that much."""
+        if least_cap:  # `even` would give a large box less than that
+            allowed = allowed & np.not_equal(POLICIES, "even")[:, None, None]
         policy, _, level = self._best_index(merit, allowed)
         least_cap = min(least_cap, np.compress(allowed[policy, :, level], CAPS).max())
         policy, cap, level = self._best_index(merit, allowed & np.greater_equal(CAPS, least_cap)[:, None])
@@ -132,7 +137,7 @@ def search(truth: Truth, found: Sequence[Scored], least_confidence: float = 0, l
         return settings.best(settings.net_ready(), fitting, least_cap)
     # With no ready crop to measure, the budget is held against the crop that has most of each region.
     if (fitting := (settings.ready.figure == 0) & settings.within_area_budget(settings.share)).any():
-        return settings.best(settings.share.figure, fitting, least_cap)
+        return settings.best(settings.share.figure * _AFTER_POLICY_PRICE, fitting, least_cap)
     # Nothing fits, so the tightest setting that emits crops wins.
     unpadded = np.zeros_like(fitting)
     unpadded[:, CAPS.index(0)] = settings.crops > 0

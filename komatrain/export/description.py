@@ -2,10 +2,29 @@
 
 import msgspec
 
-from komatrain.datasets.page_scale import LANDSCAPE, STRIP_ASPECT
+from komatrain.datasets.page_scale import LANDSCAPE, LARGEST_TYPE, MOST_ENLARGEMENT, STRIP_ASPECT
+from komatrain.geometry import EVEN_SIDE
+from komatrain.inference import looks
 from komatrain.inference.views import MOST_BOXES, MOST_CANDIDATES
 from komatrain.models.info import DetectorInfo
 from komatrain.models.registry import family_named
+
+
+def _other_sizes(info: DetectorInfo) -> list[str]:
+    """What `predict` does beyond the steps. The test page's boxes are without it."""
+    if not info.any_size:
+        return []
+    tiny = "Where all that is found is tiny, as with several pages in one image, enlarge the image and run it in tiles."
+    if info.labels[0] not in LARGEST_TYPE:
+        return [tiny]
+    large = (
+        f"The model passes over type larger than about {LARGEST_TYPE[info.labels[0]]:g} input pixels. To find it, also "
+        f"run the page at 1/{looks.STEP} and 1/{looks.STEP**2} of the size, and multiply those scores by "
+        f"{looks.COARSE_TRUST}. Where two sizes' boxes overlap by over half of the smaller box, keep the larger size's "
+        f"if its score is the higher or at least {looks.SURE}, and else the other. But a box over "
+        f"{looks.LONGEST_FINE_BOX} input pixels long gives way to a longer one with that score."
+    )
+    return [large, tiny]
 
 
 def describe_export(
@@ -42,7 +61,8 @@ def describe_export(
             "Apply the image's EXIF orientation, and put any transparency on white.",
             f"Take one page at a time: split a spread (over {LANDSCAPE}:1) at its gutter, and cut a strip "
             f"(over {STRIP_ASPECT:g}:1) into page-shaped tiles. A blank page has no regions.",
-            "Resize by area averaging so that the long side is page_size, and further if it doesn't fit the input.",
+            "Resize by area averaging so that the long side is page_size, and further if it doesn't fit the input. "
+            f"Never enlarge it more than {MOST_ENLARGEMENT:g} times.",
             "Put it at the top left of the input, fill the rest with pad_value, and divide by 255.",
             f"Run the model. Each column of the output is one candidate, with its box in {units}.",
             "Give each candidate the label with its highest score, ignoring unused rows. Drop it if that score is "
@@ -51,8 +71,11 @@ def describe_export(
             f"For each label, go through the best {MOST_CANDIDATES} by falling score, dropping a box whose IoU with a "
             f"kept one is over nms_iou, and keep at most {MOST_BOXES}.",
             "Pad each box into its crop: each side moves out by cap times the box's short side, but not past the page.",
-            "If the policy is contact, each other box of that label also limits one side. Take the axis on which the "
-            "two have the larger gap (x on a tie; a gap is negative where they overlap). If the other's centre lies "
-            "beyond this box on that axis, the side that faces it moves by at most half the gap, and never inwards.",
+            f"If the policy is even, count the box's short side only up to {EVEN_SIDE:g} of the page's.",
+            "If the policy is contact or even, each other box of that label also limits one side. Take the axis on "
+            "which the two have the larger gap (x on a tie; a gap is negative where they overlap). If the other's "
+            "centre lies beyond this box on that axis, the side that faces it moves by at most half the gap, and never "
+            "inwards.",
         ],
+        "other_sizes": _other_sizes(info),
     }

@@ -6,12 +6,12 @@ from itertools import islice
 import numpy as np
 
 from komatrain.datasets.io.images import resized
-from komatrain.datasets.page_scale import LARGEST_TYPE, is_strip, working_pixels, working_scale
+from komatrain.datasets.page_scale import LARGEST_TYPE, STRIP_ASPECT, is_strip, working_pixels, working_scale
 from komatrain.datasets.spreads import has_gutter
 from komatrain.evaluation.operating_point import CONFIDENCES, OperatingPoint, Scored
 from komatrain.geometry import Array, as_box
 from komatrain.inference import looks
-from komatrain.inference.tiling import grid_for, tiles_for
+from komatrain.inference.tiling import Tile, grid_for, tiles_for
 from komatrain.inference.views import Found, View, look_at
 from komatrain.labels import Label
 from komatrain.models.info import Network
@@ -19,6 +19,8 @@ from komatrain.pages import Page, Region
 from komatrain.parallel import threaded_map
 
 LARGEST_TILE = 2048
+NEWSPAPER_ASPECT = 4.5
+"""A strip that is no wider than this is seen whole, since any cut would go through one of its few panels."""
 PixelSource = Callable[[Page, int], Array]
 
 
@@ -34,6 +36,8 @@ def _view(network: Network, pixels: Array) -> View:
     widest, tallest = network.fixed_input or (LARGEST_TILE, LARGEST_TILE)
     if width > 1.4 * widest and height > 1.4 * tallest:
         return View(pixels, grid_for(width, height, (widest, tallest)))
+    if not network.fixed_input and STRIP_ASPECT * height < width <= NEWSPAPER_ASPECT * height:
+        return View(pixels, [[Tile((0, 0, width, height))]])
     return View(pixels, [tiles_for(width, height, has_gutter(pixels), network.info.size)])
 
 

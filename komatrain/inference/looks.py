@@ -13,35 +13,47 @@ from komatrain.geometry import Array, BoxIndex, area, overlap, short_side
 from komatrain.labels import Label
 
 STEP = 3
-SURE = 0.4
+SURE = 0.5
 ENOUGH_SURE = 3
 """A picture with this many sure boxes is no poster or cut-out, and needs no second coarse look."""
-COARSE_TRUST = 0.85
+COARSE_TRUST = 0.8
 """Where two looks agree, the finer draws the better box."""
 SMALLEST_COARSE_BOX = 12
 """In the coarse look's own pixels. Anything thinner was small enough for the look before it."""
-USUAL_BOX = {"text": 50, "sfx": 50, "panel": 110}
+LONGEST_FINE_BOX = 230
+"""In the network's pixels. Few longer lines fit a training window, so such a box may stop short."""
+USUAL_BOX = {"text": 62, "sfx": 62, "panel": 110}
 """The root of a box's area on an ordinary page, at the usual `model.size`."""
-FEWEST_TINY = 8
-LEAST_ENLARGEMENT = 1.75
-MOST_ENLARGEMENT = 4
+LEAST_ZOOMS = {8: 2.2, 16: 1.75}
+"""By the fewest sure boxes: how far below the usual size they must be. One wordy page has small boxes too."""
+MOST_ZOOM = 4
 
 
 def enlargement(found: Scored, label: Label, size: int) -> float:
-    """How much larger a page must be shown for its boxes to have their usual size. 1 for any ordinary page."""
+    """How much larger a page must be shown for its boxes to have their usual size. 1 for an ordinary page."""
     sure = found.above(SURE).boxes
-    if len(sure) < FEWEST_TINY:
+    if len(sure) < min(LEAST_ZOOMS):
         return 1
     wanted = USUAL_BOX[label] * size / USUAL_SIZE[label] / float(np.median(np.sqrt(area(sure))))
-    return min(round(wanted * 2) / 2, MOST_ENLARGEMENT) if wanted >= LEAST_ENLARGEMENT else 1
+    if not any(len(sure) >= count and wanted >= zoom for count, zoom in LEAST_ZOOMS.items()):
+        return 1
+    return min(round(wanted * 2) / 2, MOST_ZOOM)
 
 
 def wants_another_look(found: Scored) -> bool:
     return len(found.above(SURE).scores) < ENOUGH_SURE
 
 
+def _length(boxes: Array) -> Array:
+    return (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+
+
 def with_coarse(fine: Scored, coarse: Scored, factors: Array) -> Scored:
-    """Both looks' boxes in the fine look's pixels. Where one lies mostly within another, the surer stays."""
+    """Both looks' boxes in the fine look's pixels.
+
+    Where one lies mostly within another, the surer stays. If both are sure, the fine one does, since a coarse look runs
+    joined balloons together, unless it is very long and the coarse one is longer still.
+    """
     large = short_side(coarse.boxes) >= SMALLEST_COARSE_BOX
     coarse = Scored(coarse.boxes[large] * factors, coarse.scores[large] * COARSE_TRUST)
     index = BoxIndex(fine.boxes, np.zeros(len(fine.scores), dtype=np.intp))
@@ -50,7 +62,9 @@ def with_coarse(fine: Scored, coarse: Scored, factors: Array) -> Scored:
     for c, f in index.meeting(coarse.boxes, np.zeros(len(coarse.scores), dtype=np.intp)):
         a, b = coarse.boxes[c], fine.boxes[f]
         rivals = overlap(a, b) > 0.5 * np.minimum(area(a), area(b))
-        coarse_stays[c[rivals & (fine.scores[f] >= coarse.scores[c])]] = False
+        stops_short = (_length(b) > LONGEST_FINE_BOX) & (_length(a) > 1.05 * _length(b)) & (coarse.scores[c] >= SURE)
+        fine_wins = (fine.scores[f] >= coarse.scores[c].clip(max=SURE)) & ~stops_short
+        coarse_stays[c[rivals & fine_wins]] = False
         fine_stays[f[rivals & coarse_stays[c]]] = False
     scores = np.concatenate([fine.scores[fine_stays], coarse.scores[coarse_stays]])
     surest_first = np.argsort(-scores, kind="stable")

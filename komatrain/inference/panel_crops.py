@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from komatrain.geometry import Array, area, as_box, as_boxes, boxes_of, grow, overlap, room_in
+from komatrain.geometry import Array, area, as_box, as_boxes, boxes_of, grow, overlap, room_in, short_side
 from komatrain.labels import PANEL, TEXT
 from komatrain.pages import Page
 
@@ -28,7 +28,7 @@ def holding_lettering(panels: Array, crops: Array, texts: Array, window: Array) 
     """The panels' crops, grown. It has no loop or branch, so that it can be part of an exported graph."""
     share = overlap(panels[:, None], texts) / area(texts)
     owns = (share > OWN_SHARE) & (share >= share.max(axis=0, initial=0)) & (share < 1)
-    with_margin = grow(texts, room_in(texts, window), MARGIN)
+    with_margin = grow(texts, room_in(texts, window), MARGIN * short_side(texts))
     # Where there is no room for the margin, there may still be for the lettering.
     return _grown_over(with_margin, owns, _grown_over(texts, owns, crops, panels), panels)
 

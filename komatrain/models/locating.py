@@ -9,7 +9,13 @@ from komatrain.models.registry import FAMILIES
 from komatrain.runs.folder import RunFolder
 
 SHIPPED_FOLDER = Path(__file__).parent / "shipped"
-SHIPPED = {"text": "text.pt", "panel": "panel.pt", "order": "order.onnx"}
+SHIPPED = {
+    "text": "text.pt",
+    "panel": "panel.pt",
+    "text-lite": "text-lite.safetensors",
+    "panel-lite": "panel-lite.safetensors",
+    "order": "order.onnx",
+}
 MODEL_SUFFIXES = (*(family.suffix for family in FAMILIES.values()), ".onnx", ".tflite")
 
 

@@ -12,6 +12,7 @@ from komatrain.console import say
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.corpus.duplicates import with_content
 from komatrain.datasets.io.images import address_of, load_page
+from komatrain.datasets.io.slices import slices_of
 from komatrain.errors import UserError, counted, first_few
 from komatrain.files import PathLike
 from komatrain.models.family import Start
@@ -98,7 +99,7 @@ def check_licences(config: RunConfig, lineage: Lineage, terms: Terms) -> None:
 
 def require_images(pages: Sequence[Page], holder: Path, otherwise: str = "") -> None:
     """`holder` is the corpus or the run that lists the pages."""
-    images = dict.fromkeys(page.image for page in pages if page.image)
+    images = dict.fromkeys(one.image for page in pages for one in slices_of(page) if one.image)
     if missing := [image for image in images if not os.path.exists(image)]:
         raise UserError(
             f"{holder} lacks {counted(len(missing), 'image')} ({first_few(missing, 3)}). "
@@ -119,7 +120,7 @@ def changed_images(pages: Sequence[Page]) -> dict[str, str]:
 
     Preparing decoded every image, so only those whose size has changed since are read again.
     """
-    doubtful = [page for page in pages if not _has_its_size(page)]
+    doubtful = [one for page in pages for one in slices_of(page) if not _has_its_size(one)]
     for page in doubtful:
         load_page(page, 1 / 8)
     return {

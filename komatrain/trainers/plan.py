@@ -121,7 +121,7 @@ def make_plan(config: DetectorConfig, given: Corpus, starting: Start, resumed: R
         label_specs=tuple(_spec(config, given, start, label) for label in labels),
         family=starting.family.name,
         # Only generated pages teach it which lettering to leave to a coarser look.
-        any_size=config.model.any_size and generated > 0 and main in BUILT_IN,
+        any_size=config.model.any_size and main in BUILT_IN and (generated > 0 or bool(start and start.any_size)),
     )
     plan = Plan(train, val, generated, info, continues, (), corpus, replays)
     return dataclasses.replace(plan, caveats=tuple(_caveats(plan, given, starting)))

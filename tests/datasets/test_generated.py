@@ -43,7 +43,7 @@ def test_flourishes_leave_every_panel_in_its_place_in_the_order(seed, kind):
     spacing = replace(Spacing.random(rng, "ltr"), slant=1, fancy=0.3, inset=0.3)
     plain = make_layout(rng, kind, 800, 1150, "ltr", spacing)
     after = iter(with_flourishes(rng, plain, spacing).boxes)
-    assert all(any(iou(before, box) > 0.4 for box in after) for before in plain.boxes)
+    assert all(any(iou(before, box) > 0.3 for box in after) for before in plain.boxes)
 
 
 @pytest.mark.parametrize("script", SCRIPTS)

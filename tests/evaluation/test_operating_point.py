@@ -11,6 +11,7 @@ from komatrain.evaluation.operating_point import (
     CAPS,
     CONFIDENCES,
     PRICE_OF_CROPS,
+    PRICE_OF_POLICY,
     OperatingPoint,
     Scored,
     Settings,
@@ -65,6 +66,7 @@ def test_the_search_equals_judging_each_setting_alone(seed, label, monkeypatch):
     net = {
         point: one.balanced_ready
         * (1 - price_of_area(truth.spec)) ** math.log2(max(1, one.median_area_ratio))
+        * (1 - PRICE_OF_POLICY[point.policy])
         * (1 - PRICE_OF_CROPS) ** (one.crops / len(truth))
         for point, one in judged.items()
         if one.ready
@@ -85,7 +87,8 @@ def test_spraying_boxes_cannot_buy_ready():
 def test_loose_crops_cannot_buy_ready_unless_the_budget_is_raised():
     boxes = [SQUARE, SQUARE, shrunk(24)]
     assert search(*one_box_a_page(boxes)).cap == 0
-    assert search(*one_box_a_page(boxes, spec=replace(TEXT, area_budget=4))).cap == 0.5
+    truth, found = one_box_a_page(boxes, spec=replace(TEXT, area_budget=4))
+    assert judge_at(search(truth, found), truth, found).ready == 1
 
 
 def test_a_looser_crop_must_pay_for_itself():
@@ -124,3 +127,11 @@ def test_with_nothing_ready_the_highest_share_within_the_budget_wins():
     truth, found = one_box_a_page([(380, 300, 480, 400)])
     (crop,) = search(truth, found).crops(found[0], truth.windows[0])
     assert (area(crop), overlap(crop, truth.boxes[0])) == (150 * 150, 45 * 100)
+
+
+def test_labels_with_one_wide_margin_around_thin_and_thick_boxes_get_even_padding():
+    ink = as_boxes([(100, 100, 120, 300), (400, 100, 600, 300), (400, 600, 600, 800)])
+    truth = Truth([page(*(ink + (-28, -28, 28, 28)).tolist())], TEXT)
+    found = [Scored(ink, np.full(3, 0.9))]
+    point = search(truth, found)
+    assert (point.policy, point.cap) == ("even", 1.5) and judge_at(point, truth, found).ready == 1

@@ -41,13 +41,11 @@ def run(family, text_runs, tmp_path):
 )
 def test_an_export_keeps_its_ready_and_a_yolo_one_loads_in_ultralytics(family, run, corpus, tmp_path, to, precision):
     result, path = export(run.path, to, precision=precision), run.path / f"best-{precision}.{to}"
-    # A model that trained for seconds has many regions on the brink, which rounding can tip.
-    assert result.regions_lost <= 3 and result.ready > 0.3 and path.name in run.card.read_text()
+    assert result.passed and result.ready > 0.7 and path.name in run.card.read_text()
     assert evaluate(path, corpus.folder)[0].text.ready == result.ready
     assert result.megabytes < {"fp32": 12, "fp16": 6, "int8": 4}[precision]
     if family != "yolo":
         return
-    assert result.passed and result.ready > 0.7
     expected = json.loads((run.path / f"{path.name}.json").read_text())["test_page"]["regions"]
     env = os.environ | {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": str(tmp_path)}
     theirs = np.array(json.loads(python(IN_ULTRALYTICS, path, run.test_page, env=env).splitlines()[-1]))
@@ -105,7 +103,7 @@ def test_an_export_that_loses_too_much_is_marked_and_fails_the_command(run, monk
 
     from komatrain.cli.app import app
 
-    monkeypatch.setattr(exporting, "_input_size", lambda *_: (96, 128))
+    monkeypatch.setattr(exporting, "_input_size", lambda *_: (640, 64))
     result = CliRunner().invoke(app, ["export", str(run.path), "--to", "onnx"])
     assert result.exit_code == 1 and "FAILED" in result.stdout and "FAILED" in run.card.read_text()
 

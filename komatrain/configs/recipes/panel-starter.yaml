@@ -1,22 +1,20 @@
 # The shipped `panel` model. It is made like text-starter, from the same corpus.
 base: panel
 model:
-  weights: yolo11n.yaml
+  weights: panel
 train:
-  epochs: 8
-  batch: 16
-  lr: 0.004
-  repeats: 5000
-  epoch_size: 8000
+  epochs: 3
+  # People box a panel outside its border.
+  box_margin: 4
+  lr: 0.002
+  finetune_lr: null
+  repeats: 50000
+  epoch_size: 10000
   generated: 1.0
-  generated_pages: 10000
-  least_confidence: 0.4
-  # People box panels more loosely than the generator does.
-  least_cap: 0.1
+  generated_pages: 8000
+  least_confidence: 0.5
 augment:
-  stretch: 0.15
+  squared: 0.15
   degrees: 0.7
   tone: 0.5
   blur: 0.1
-trainer:
-  devices: 2

@@ -1,27 +1,24 @@
-# The shipped `text` model: no pretraining, and no real page. The corpus only validates. To make it again:
-#   komatrain generate --out generated --books 60 --pages 2 --val-books 58 --style manga --style western
-#   komatrain train text-starter data=generated out=text-starter
+# The shipped `text` model: no real page, and no pretraining on any. The corpus only validates. docs/starters.md has
+# the commands that make all four starters.
 base: text
 model:
-  weights: yolo11n.yaml
+  weights: text
 train:
-  epochs: 8
+  epochs: 3
   window: 320
-  box_margin: 0
+  box_margin: 2.5
   average_decay: 0.995
-  batch: 16
-  lr: 0.004
-  repeats: 5000
-  epoch_size: 8000
+  average_ramp: 300
+  lr: 0.002
+  finetune_lr: null
+  repeats: 50000
+  epoch_size: 11000
   generated: 1.0
-  generated_pages: 4000
-  # Real art draws more faint boxes than generated art does, and below this they break the crop budget.
-  least_confidence: 0.35
-  # Some people box text far more loosely than the generator does.
-  least_cap: 1.0
+  generated_pages: 5000
+  # Real art draws more faint boxes than generated art does.
+  least_confidence: 0.5
 augment:
-  scale: 0.35
+  any_size: 0.3
+  focus: 0.65
   tone: 0.5
-  blur: 0.15
-trainer:
-  devices: 2
+  blur: 0.1

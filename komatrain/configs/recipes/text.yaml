@@ -12,7 +12,7 @@ train:
   batch: 8
   window: 256
   # Between touching balloons there is no room to pad, and a crop may lose 1% of its text but hold 10% of the next.
-  box_margin: 1.5
+  box_margin: 2.5
   generated_pages: 1000
   optimizer: Muon
   lr: 0.003

@@ -20,6 +20,7 @@ from komatrain.datasets.generated.strokes import (
     Palette,
     fill,
     flat,
+    log_uniform,
     ring,
     smooth_noise,
     stencil,
@@ -41,43 +42,91 @@ class Painter:
         self.ink: Colour = (220, 220, 220) if sum(ground) < 120 and rng.random() < 0.6 else (rng.randint(0, 50),) * 3
 
     def paint(self, plain: bool = False) -> Array:
+        """`plain` is figures alone."""
         rng = self.rng
-        scenery = [self.gradient, self.clouds, self.buildings, self.room, self.speed_lines, self.foliage, self.clutter]
-        scenery += [self.contours, self.patterned, self.patterned, self.poles, self.horizon]
-        scenery += [self.dabs] * (6 if self.palette.painted else 1)
-        scenery += [self.engraving] * (1 if self.palette.colour else 3)
-        for draw in [] if plain else rng.sample(scenery, rng.choice([0, 1, 1, 2, 2, 3, 4])):
+        if not plain:
+            self.scenery()
+        self.figures(rng.choice([1, 1, 2] if plain else [0, 1, 1, 1, 2, 2, 3]))
+        marks = [self.hatching, self.hatching, self.sparkles, self.brushwork]
+        for draw in rng.choices(marks, k=rng.choice([0, 1, 1, 3])):
             draw()
-        for _ in range(rng.choice([1, 1, 2] if plain else [0, 1, 1, 1, 2, 2, 3, 5])):
-            side = min(self.height, 1.5 * self.width)
-            closeness = rng.choice([0.07, 0.12, 0.2, 0.3, 0.5, rng.uniform(0.2, 0.9)])
-            self.figure(*self.spot(0.05, 0.75), side * closeness * rng.uniform(0.8, 1.2))
-        for draw in rng.choices(
-            [self.hatching, self.hatching, self.sparkles, self.brushwork], k=rng.choice([0, 1, 1, 3])
-        ):
-            draw()
-        if not plain and rng.random() < 0.3:
+        if plain:
+            return self.canvas
+        if rng.random() < 0.1 + 0.15 * self.palette.busyness:
+            painting.spot_blacks(rng, self.noise, self.canvas, self.pen)
+        if rng.random() < 0.3:
             self.tilt()
-        if not plain and self.palette.painted:
-            return self.painted()
-        if not plain and rng.random() < 0.25:
+        if self.palette.painted:
+            self.canvas = painting.painted(rng, self.noise, self.canvas, self.palette, self.pen, distant=False)
+        elif rng.random() < 0.25:
             self.shade()
-        if not self.palette.colour and rng.random() < 0.25:
+        if not (self.palette.colour or self.palette.painted) and rng.random() < 0.25:
             self.screentone()
         return self.canvas
 
-    def painted(self) -> Array:
-        """Highlights and small things go on after the haze, and stay sharp."""
-        self.canvas = painting.painted(self.rng, self.noise, self.canvas, self.palette, self.pen)
-        for draw in self.rng.choices([self.sparkles, self.brushwork, self.dabs], k=self.rng.choice([0, 0, 1, 2])):
+    def scenery(self) -> None:
+        rng, palette = self.rng, self.palette
+        kinds = [self.gradient, self.clouds, self.buildings, self.room, self.speed_lines, self.foliage, self.clutter]
+        kinds += [self.contours, self.patterned, self.patterned, self.poles, self.horizon, self.fixtures, self.fixtures]
+        kinds += [self.dabs] * (6 if palette.painted else 1) + [self.engraving] * (1 if palette.colour else 3)
+        for draw in rng.sample(kinds, rng.choice([0, 1, 1, 2, 2, 3, 4]) + palette.busyness):
             draw()
-        return self.canvas
+        if palette.painted:  # far things get the haze twice
+            self.canvas = painting.painted(rng, self.noise, self.canvas, palette, self.pen, distant=True)
+
+    def figures(self, portraits: int) -> None:
+        rng = self.rng
+        side = min(self.height, 1.5 * self.width)
+        for _ in range(rng.randint(0, 1 + self.palette.busyness)):
+            self.action_figure(*self.spot(0.1, 0.7), side * log_uniform(rng, 0.04, 0.3))
+        for _ in range(portraits):
+            self.figure(*self.spot(0.05, 0.75), side * log_uniform(rng, 0.06, 0.7))
 
     def dabs(self) -> None:
         painting.dabs(self.rng, self.noise, self.canvas, self.palette, self.pen)
 
     def engraving(self) -> None:
         painting.engrave(self.rng, self.noise, self.canvas, self.ink, self.pen)
+
+    def fixtures(self) -> None:
+        """Doors, windows, moons and spotlights. They look like panels, but for having no gutter."""
+        rng = self.rng
+        for _ in range(rng.randint(1, 3)):
+            rx, ry = (side * rng.uniform(0.1, 0.45) for side in (self.width, self.height))
+            x, y = self.spot()
+            if rng.random() < 0.25:
+                self.shape(ring(x, y, min(rx, ry) * 1.3, min(rx, ry) * 1.3))
+                continue
+            frame = rectangle(x - rx, y - ry, x + rx, y + ry) + self.noise.normal(0, min(rx, ry) * 0.06, (4, 2))
+            self.shape(frame)
+            self.shape((frame - (x, y)) * rng.uniform(0.75, 0.92) + (x, y))
+
+    def limb(self, start: Array, angle: float, length: float, girth: float, colour: Colour) -> Array:
+        """It bends once, and has folds and a shaded side. Returns its far end."""
+        turns = np.array([angle, angle + self.rng.uniform(-1.3, 1.3)])
+        joints = np.vstack([start, start + np.cumsum(np.stack([np.cos(turns), np.sin(turns)], 1) * length / 2, axis=0)])
+        if self.outlined:
+            stroke(self.canvas, joints + self.noise.normal(0, girth * 0.1, 2), self.ink, girth + self.pen * 3)
+        stroke(self.canvas, joints, colour, girth)
+        x, y = joints[1]
+        stroke(self.canvas, self.curves(5, x, y, girth * 0.3, girth, angle + 1.5, 0.5), self.ink, self.pen)
+        return np.asarray(joints[-1])
+
+    def action_figure(self, x: float, y: float, r: float) -> None:
+        """A whole body in any pose. `r` is the breadth of a limb."""
+        rng = self.rng
+        coat, trousers, skin = (self.palette.fill(rng) for _ in range(3))
+        lean = math.pi / 2 + rng.gauss(0, 0.4)
+        neck = np.array([x, y])
+        hips = self.limb(neck, lean, r * 2.6, r * 1.9, coat)
+        for side in (-1, 1):
+            self.limb(hips, lean + side * rng.uniform(0, 0.9), r * 4.5, r, trousers)
+            hand_x, hand_y = self.limb(neck + (side * r * 0.7, 0), rng.uniform(0, 7), r * 3.4, r * 0.7, coat)
+            for finger in self.curves(4, hand_x, hand_y, r * 0.15, r * 0.7, rng.uniform(0, 7), 0.15):
+                self.shape(np.vstack([finger, finger[::-1] + r * 0.12]), skin)
+        self.shape(self.blob(x, y - r * 1.5, r * 0.8, r * 0.7))
+        self.shape(self.blob(x, y - r * 1.1, r * 0.65, r * 0.8), skin)
+        stroke(self.canvas, self.curves(9, x, y - r * 1.1, r * 0.25, r * 0.3, 0, 0.6), self.ink, self.pen * 1.5)
 
     def horizon(self) -> None:
         """Ground, sea or a wall: one straight edge right across the panel, which is no border."""
@@ -238,9 +287,11 @@ class Painter:
         """Stars, petals and drops of sweat."""
         rng, colour = self.rng, self.palette.fill(self.rng)
         radii = np.tile([1, rng.uniform(0.25, 1)], rng.randint(4, 6))
+        if rng.random() < 0.5:
+            radii = 0.4 + 0.6 * abs(np.sin(np.linspace(0, math.pi * rng.randint(1, 6), 30, endpoint=False)))
         for _ in range(rng.randint(2, 14)):
-            size = self.pen * rng.uniform(4, 18)
-            self.shape(ring(*self.spot(), size * rng.uniform(0.5, 1), size, radii), colour)
+            size = self.pen * log_uniform(rng, 3, 30)
+            self.shape(ring(*self.spot(), size * rng.uniform(0.4, 1), size, radii), colour)
 
     def tilt(self) -> None:
         turn = cv2.getRotationMatrix2D(self.spot(0.3, 0.7), self.rng.uniform(-40, 40), self.rng.uniform(1, 1.5))
@@ -281,11 +332,14 @@ class Painter:
         self.shape(ring(x, y - r * 0.7, r, r * 0.6, spikes), hair)
         strands = self.curves(rng.randint(5, 40), x, y - r * 0.9, r * 0.35, r * 0.8, 1.57, 0.6)
         stroke(self.canvas, strands, rng.choice([self.ink, WHITE]), self.pen)
-        look, eye = rng.uniform(-0.25, 0.25) * r, r * rng.uniform(0.08, 0.24)
+        look, eye = rng.uniform(-0.25, 0.25) * r, r * rng.uniform(0.08, 0.3)
+        openness, pupil = log_uniform(rng, 0.3, 1.4), rng.uniform(0.15, 0.7)
+        iris = rng.choice([(20, 20, 20), palette.fill(rng)])
         for side in (-1, 1):
             ex, ey = x + look + side * r * 0.36, y + r * 0.15
-            self.shape(ring(ex, ey, eye, eye * 0.75, count=12), WHITE)
-            fill(self.canvas, ring(ex, ey, eye * 0.5, eye * 0.7, count=12), (20, 20, 20))
+            self.shape(ring(ex, ey, eye, eye * openness, count=12), WHITE)
+            self.shape(ring(ex + look / 4, ey, eye * pupil, eye * min(openness, pupil * 1.4), count=12), iris)
+            fill(self.canvas, ring(ex + look / 4, ey, eye * pupil / 2, eye * pupil * 0.6, count=8), BLACK)
             for lift in (0.8, 1.8):
                 stroke(
                     self.canvas,
@@ -294,9 +348,9 @@ class Painter:
                     self.pen + eye * 0.1,
                 )
         stroke(self.canvas, self.curves(3, x + look, y + r * 0.6, r * 0.1, r * 0.35, 0, 1), self.ink, self.pen)
-        if rng.random() < 0.35:
+        if rng.random() < 0.5:
             wide, tall = r * rng.uniform(0.12, 0.35), r * rng.uniform(0.06, 0.2)
-            self.shape(ring(x + look, y + r * 0.65, wide, tall, count=10))
+            self.shape(ring(x + look, y + r * 0.65, wide, tall, count=10), rng.choice([WHITE, None]))
             teeth = [
                 [(x + look + at * wide, y + r * 0.65 + end * tall * 0.7) for end in (-1, 1)] for at in (-0.5, 0, 0.5)
             ]

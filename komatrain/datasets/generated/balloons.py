@@ -21,12 +21,12 @@ def outline(rng: Random, shape: str, box: Array, slack: float) -> Array:
     if shape == "caption":
         return rectangle(*(box + np.array([-1, -1, 1, 1]) * slack))
     if shape == "rounded":
-        margin = slack + 0.12 * min(box[2:] - box[:2]) + 2
+        margin = max(0, slack) + 0.12 * min(box[2:] - box[:2]) + 2
         return rounded(rectangle(*(box + np.array([-1, -1, 1, 1]) * margin)), margin * rng.uniform(1, 2.5))
-    (x, y), (rx, ry) = (box[:2] + box[2:]) / 2, (box[2:] - box[:2]) / 2
+    (x, y), (rx, ry) = (box[:2] + box[2:]) / 2, np.maximum((box[2:] - box[:2]) / 2, 2 - 2 * slack)
     count = {"angular": rng.randint(6, 9), "burst": 2 * rng.randint(7, 16), "flash": 240}.get(shape, 96)
     angles = np.linspace(0, 2 * math.pi, count, endpoint=False)
-    power = rng.uniform(2, 3.4)
+    power = 2 if shape == "ellipse" else rng.uniform(2, 3.4)
     radii = (abs(np.cos(angles)) ** power + abs(np.sin(angles)) ** power) ** (-1 / power)
     radii *= 2 ** (rng.uniform(0.6, 1) / power)  # at 1 it runs through the corners of the box
     jitter = np.array([rng.random() for _ in range(count)])

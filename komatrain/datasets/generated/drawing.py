@@ -15,7 +15,7 @@ from komatrain.geometry import Array, area, as_box, overlap
 from komatrain.labels import BUILT_IN
 from komatrain.pages import Page, Region
 
-DRAWING_VERSION = 6
+DRAWING_VERSION = 10
 """Part of the cache key of generated pages: raise it when they change."""
 
 
@@ -59,12 +59,12 @@ def _letter_panel(letterer: Letterer, layout: Layout, index: int, has_insets: bo
         elif look.style == "western" and rng.random() < look.captions * 0.6:
             letterer.banner(box, index)
     for _ in range(2):
-        if rng.random() < (0.2 if manga else 0.08):
+        if rng.random() < (0.25 if manga else 0.14):
             letterer.sound(box, index)
     roominess = min(2.0, float(area(box)) / letterer.page_height**2 * 10) ** 0.5
     for _ in range(round(rng.choice([0, 1, 2, 2, 3, 3, 4]) * max(0.7, roominess) * look.talkativeness)):
-        if rng.random() < (0.12 if manga else 0.06):
-            letterer.bare(box, index)
+        if rng.random() < (0.13 if manga else 0.1):
+            letterer.bare(box, index, loudness=log_uniform(rng, 1.2, 2.5) if rng.random() < 0.25 else None)
         elif look.style == "webtoon":
             letterer.balloon(box + rng.choice([0, 0.12]) * letterer.page_height * np.array([0, -1, 0, 1]), index, None)
         else:
@@ -83,8 +83,8 @@ def _letter_gaps(letterer: Letterer, layout: Layout) -> None:
         panel = min(index, len(boxes) - 1)
         if not is_strip and rng.random() < 0.75:
             continue
-        if rng.random() < 0.35:
-            letterer.bare(gap, panel, loudness=log_uniform(rng, 1.3, 5))
+        for _ in range(rng.choice([0, 1, 2])):
+            letterer.bare(gap, panel, loudness=log_uniform(rng, 1.2, 4))
         for _ in range(rng.choice([0, 1, 2, 3])):
             if is_strip and rng.random() < 0.5:
                 letterer.balloon(gap, panel, None)
@@ -159,4 +159,4 @@ def draw_page(
 def draw_any_page(seed: int, page_height: int) -> DrawnPage:
     """A page of a book of its own, for variety in training."""
     rng = Random(f"any page {seed}")
-    return _draw(rng, Look.random(rng, rng.choices(STYLES, (44, 46, 10))[0]), page_height, None, length=3)
+    return _draw(rng, Look.random(rng, rng.choices(STYLES, (44, 42, 14))[0]), page_height, None, length=3)

@@ -12,10 +12,36 @@ _STEPS = np.linspace(0, 1, 16)
 
 
 def with_flourishes(rng: Random, layout: Layout, spacing: Spacing) -> Layout:
+    layout = _with_slivers(rng, layout, spacing)
     layout = _with_ragged_sides(rng, layout, spacing.stagger * 0.25 + spacing.inset * 0.5)
     layout = _with_shaped_gutters(rng, layout, spacing.slant * 0.35, spacing.fancy)
     layout = _with_bulges(rng, layout, spacing.fancy * 0.4)
     return _with_small_panels(rng, layout, spacing.inset * 1.2 + 0.01)
+
+
+def _with_slivers(rng: Random, layout: Layout, spacing: Spacing) -> Layout:
+    """Some panels lose a narrow strip, for a glance or a pause. Its gutter is as thin as any in the book."""
+    panels: list[Array] = []
+    on_top = set()
+    for index, panel in enumerate(layout.panels):
+        if index in layout.on_top:
+            on_top.add(len(panels))
+        if len(panel) != 4 or index in layout.on_top or rng.random() >= 0.03 + spacing.bleed * 0.12:
+            panels.append(panel)
+            continue
+        corners = panel if rng.random() < 0.7 else panel[[0, 3, 2, 1]]
+        length = np.hypot(*(corners[1] - corners[0])) / layout.width
+        if length < 0.35:
+            panels.append(panel)
+            continue
+        share = rng.uniform(0.07, 0.17) / length
+        at = rng.choice([share, 1 - share]) + rng.choice([0, 0, 0.25 * share]) * np.array([[-1], [1]])
+        half_gutter = spacing.column_gutter / length / 2
+        starts, ends = corners[[0, 3]], corners[[1, 2]]
+        before, after = (starts + (ends - starts) * (at + side * half_gutter) for side in (-1, 1))
+        parts = [np.array([a[0], b[0], b[1], a[1]]) for a, b in ((starts, before), (after, ends))]
+        panels += parts if corners is panel else [part[[0, 3, 2, 1]] for part in parts]
+    return Layout(layout.width, layout.height, panels, frozenset(on_top))
 
 
 def _with_ragged_sides(rng: Random, layout: Layout, chance: float) -> Layout:

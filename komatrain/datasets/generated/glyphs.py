@@ -40,6 +40,8 @@ def _face(font: Font) -> ImageFont.FreeTypeFont:
 @lru_cache(maxsize=16384)
 def master(font: Font, character: str, weight: int) -> Array:
     """One glyph, large, in a cell as wide as its advance."""
+    if font == SHOUT or "Bol" in font[1]:  # its counters would fill in
+        weight //= 3
     if weight:
         plain = cv2.copyMakeBorder(master(font, character, 0), 0, 0, weight // 2, weight - weight // 2, 0)
         return cv2.dilate(plain, disc(weight))

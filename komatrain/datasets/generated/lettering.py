@@ -69,19 +69,19 @@ class Hand:
         if script.square:
             leading = rng.uniform(1.1, 1.65)
         else:
-            leading = rng.uniform(0.85, 1.4) if capitals else rng.uniform(1, 1.5)
+            leading = rng.uniform(0.85, 1.4) if capitals else rng.uniform(1, 1.9 if name == "arabic" else 1.55)
         return cls(
             script=name,
             vertical=vertical,
             size=max(size, 0.011) if script.square else size,
             font=rng.choice(script.fonts),
-            weight=rng.choice([0, 1, 1, 2] if script.square else [0, 0, 0, 1, 1]),
+            weight=rng.choice([0, 0, 1, 1, 2] if script.square else [0, 0, 0, 1, 1]),
             leading=leading,
             furigana=rng.choice([0, 0, 0.15, 0.9]) if name == "japanese" else 0,
             capitals=capitals,
             wordiness=rng.uniform(0.6, 1.4) * min(1, 0.016 / size) ** (0 if vertical else 0.5),
-            breadth=rng.uniform(0.8, 1.1) if script.square else rng.uniform(0.72, 1.3),
-            tremor=rng.choice([0, 0, rng.uniform(0.04, 0.13)]) * (0.3 if vertical else 1),
+            breadth=rng.uniform(0.8, 1.1) if script.square else rng.uniform(0.65, 1.3),
+            tremor=rng.choice([0, 0, rng.uniform(0.04, 0.17)]) * (0.3 if vertical else 1),
         )
 
     @property
@@ -95,6 +95,9 @@ class Hand:
     def _row(self, rng: Random, length: float, size: float, end: str = "", start: str = "") -> Array:
         """About `length` type sizes of it."""
         line = start + SCRIPTS[self.script].line(rng, max(1, round(length / self._letter_width))) + end
+        if rng.random() < 0.08:
+            pause = rng.randrange(len(line))
+            line = line[:pause] + rng.choice(["... ", " ... ", ",  "]) + line[pause:]
         line = line.upper() if self.capitals else line[0].upper() + line[1:] if rng.random() < 0.4 else line
         stressed = rng.randrange(len(line)) if rng.random() < 0.12 else len(line)
         row = np.hstack(
@@ -155,29 +158,36 @@ class Hand:
 
     def _rows(self, rng: Random, size: float, loudness: float, caption: bool, widest: float) -> Array:
         """`widest` is in type sizes."""
-        count = max(1, round(rng.choice([1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 7]) * self.wordiness / loudness**0.6))
-        longest = rng.uniform(4, 26) if caption else rng.uniform(0.5, 7) + count * rng.uniform(0.7, 2.6)
+        count = max(1, round(rng.choice([1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 7]) * self.wordiness / loudness**0.3))
+        longest = (
+            rng.uniform(4, 26) if caption else rng.choice([2, 7, 12]) * rng.random() + count * rng.uniform(0.7, 2.6)
+        )
         longest = min(longest / max(1, loudness) ** 0.5, widest * 0.8)
         if caption and loudness <= 1 and rng.random() < 0.1:
             return self.paragraph(rng, size, size * min(widest, rng.uniform(12, 28)), rng.randint(3, 11))
-        ending = rng.choice(["", ".", ".", "!", "?", "...", "...", "!!", " !", " ?!", "...?"])
-        lone_marks = count == 1 and rng.random() < 0.1
+        ending = rng.choice(
+            ["", ".", ".", "!", "?", "...", "...", "!!", "!!!", " !", " ?!", "...?", " ...", " ?", "  !"]
+        )
+        lone_marks = count == 1 and rng.random() < (0.22 if loudness > 1.15 else 0.08)
         if lone_marks:
             marks = rng.choice(["?", "!", "?!", "!!", "...", "?!!", "...!", "?..."])
             row = np.hstack([master(self.font, mark, self.weight + 1) for mark in marks])
-            return scaled(row, row.shape[1] * size / EM * 1.3, CELL * size / EM * 1.3)
+            row = transformed(row, lean=rng.choice([0, 0.25]))
+            return scaled(row, row.shape[1] * size / EM * 1.3, CELL * size / EM * rng.uniform(1.2, 2))
         odd_line = rng.randrange(count) if count > 1 and rng.random() < 0.14 else None
-        raggedness = rng.choice([0.1, 0.25, 0.5])
+        raggedness = rng.choice([0.1, 0.25, 0.5, 0.8])
         rows = []
         for index in range(count):
             bulge = 1 if caption else 1 - 0.5 * abs(2 * (index + 0.5) / count - 1) ** 2
             is_last = index == count - 1
             length = longest * bulge * rng.uniform(0.3 if is_last and index else 1 - raggedness, 1)
-            start = rng.choice(["...", "... ", '"', "-"]) if index == 0 and rng.random() < 0.12 else ""
+            if index == 0 < count - 1 and rng.random() < 0.15:
+                length *= 0.2
+            start = rng.choice(["...", "...", "... ", '"', "-"]) if rng.random() < (0.04 if index else 0.16) else ""
             emphasis = rng.choice([0.75, 1.3, 1.5, 1.9]) if index == odd_line else 1
             hand = self.in_another_font(rng) if index == odd_line else self
             rows.append(hand._row(rng, length / emphasis, size * emphasis, ending * is_last, start))
-        lean = rng.choice([0, 0, 0, 0.2])
+        lean = rng.choice([0, 0.25] if loudness > 1.15 else [0, 0, 0, 0, 0.2])
         rows = [transformed(row, lean=lean) for row in rows] if lean else rows
         pitches = [len(row) * EM / CELL * self.leading for row in rows]
         width = max(row.shape[1] for row in rows)

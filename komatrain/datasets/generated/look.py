@@ -51,6 +51,8 @@ class Look:
         grounds = [WHITE, _NIGHT, palette.tint(rng, rng.uniform(0.05, 0.3), rng.uniform(0.8, 1)), palette.fill(rng)]
         spacing = Spacing.random(rng, direction)
         unframed = webtoon or (painted and not manga)
+        if manga and rng.random() < 0.45:  # a hairline between columns, as is usual today
+            spacing = replace(spacing, column_gutter=rng.uniform(0.004, 0.01), row_gutter=rng.uniform(0.012, 0.04))
         if unframed:  # only a gutter parts its panels
             gutter = rng.uniform(0.009, 0.035)
             spacing = replace(spacing, column_gutter=gutter * rng.uniform(0.6, 1), row_gutter=gutter)
@@ -62,8 +64,9 @@ class Look:
             palette=palette,
             hand=Hand.random(rng, style),
             paper=yellowed if aged else WHITE,
-            ground=rng.choices(grounds, (55, 18, 20, 7) if webtoon else (90, 7, 2, 1))[0],
-            border=rng.triangular(0.6, 4.2 if manga else 3, 1.4),
+            ground=rng.choices(grounds, (55, 18, 20, 7) if webtoon else (88, 9, 2, 1))[0],
+            # Without a gutter, only a firm line tells a border from the art.
+            border=max(rng.triangular(0.6, 4.2 if manga else 3, 1.4), 2.5 * (spacing.column_gutter < 0.005)),
             borderless=rng.choice([0, 0.5, 1, 1] if unframed else [0, 0.03, 0.06, 0.15]),
             rounding=rng.uniform(6, 30) if rng.random() < (0.01 if manga else 0.1) else 0,
             captions=rng.choice([0.03, 0.12] if manga or painted else [0.1, 0.25, 0.45]),
@@ -73,6 +76,6 @@ class Look:
             slack=rng.uniform(0.1, 1.6) if manga else rng.uniform(0, 1.3 if unframed else 0.6),
             framed_balloons=0 if webtoon else rng.choice([0.2, 0.7, 0.95]),
             outlined_balloons=rng.choice([0, 0, 0.95]) if painted and not manga else 0.96,
-            coloured_balloons=rng.choice([0.02, 0.02, 0.1, 0.4]),
-            talkativeness=rng.choice([0.4, 1, 1, 1]),
+            coloured_balloons=rng.choice([0.02, 0.02, 0.05, 0.1, 0.35]),
+            talkativeness=rng.choice([0.25, 0.6, 1, 1]),
         )

@@ -34,21 +34,39 @@ def _fractal(noise: np.random.Generator, height: int, width: int, cell: float) -
     return cv2.addWeighted(cv2.addWeighted(coarse, 0.65, middle, 0.35, 0), 0.85, fine, 0.15, 0)
 
 
-def painted(rng: Random, noise: np.random.Generator, canvas: Array, palette: Palette, pen: float) -> Array:
+def _out_of_focus(rng: Random, noise: np.random.Generator, canvas: Array, pen: float) -> Array:
     height, width = canvas.shape[:2]
-    canvas = warped(rng, canvas, pen * rng.uniform(8, 50), pen * rng.uniform(1, 12))
-    shrink = max(2, round(pen * rng.uniform(3, 14)))
+    shrink = max(2, round(pen * rng.uniform(2, 10)))
     small = cv2.resize(canvas, (width // shrink + 1, height // shrink + 1), interpolation=cv2.INTER_LINEAR)
     soft = cv2.resize(cv2.blur(small, (3, 3)), (width, height))
     sharpness = smooth_noise(noise, height, width, pen * 160).astype(np.float32) / 255
-    canvas = cv2.blendLinear(canvas, soft, sharpness, (1.02 - sharpness) * rng.choice([0.3, 1, 3]))
+    return cv2.blendLinear(canvas, soft, sharpness, (1.02 - sharpness) * rng.choice([0.1, 0.5, 2]))
+
+
+def painted(
+    rng: Random, noise: np.random.Generator, canvas: Array, palette: Palette, pen: float, distant: bool
+) -> Array:
+    height, width = canvas.shape[:2]
+    if distant:
+        canvas = _out_of_focus(rng, noise, canvas, pen)
+    else:
+        canvas = warped(rng, canvas, pen * rng.uniform(15, 60), pen * rng.uniform(1, 10))
+        canvas = cv2.blur(canvas, (rng.choice([1, 2, 3]),) * 2)
     # The light has a colour of its own in the shadows, and another where it is bright.
     shadow = palette.tint(rng, rng.uniform(0.2, 0.9), rng.uniform(0, 0.7))
     glow = palette.tint(rng, rng.uniform(0, 0.6), rng.uniform(0.6, 1))
     ramp = np.linspace(shadow, glow, 150).astype(np.uint8)[np.arange(-53, 203).clip(0, 149), None]
     light = cv2.LUT(cv2.cvtColor(_fractal(noise, height, width, pen * rng.uniform(60, 300)), cv2.COLOR_GRAY2RGB), ramp)
-    haze = rng.uniform(0.2, 0.7)
-    return cv2.addWeighted(canvas, 1 - haze, light, haze, rng.choice([-25, 0, 0, 35]))
+    haze = rng.uniform(0.1, 0.6 if distant else 0.45)
+    return cv2.addWeighted(canvas, 1 - haze, light, haze, rng.choice([-15, 0, 0, 25]))
+
+
+def spot_blacks(rng: Random, noise: np.random.Generator, canvas: Array, pen: float) -> None:
+    """Shadows that follow the drawing, since they depend on its own tones."""
+    height, width = canvas.shape[:2]
+    field = _fractal(noise, height, width, pen * rng.uniform(15, 90))
+    field = cv2.addWeighted(field, 0.75, cv2.extractChannel(canvas, rng.randrange(3)), 0.25, 0)
+    cv2.copyTo(flat(height, width, (15, 15, 15)), cv2.compare(field, rng.uniform(90, 120), cv2.CMP_LT), canvas)  # type: ignore[call-overload]
 
 
 def engrave(rng: Random, noise: np.random.Generator, canvas: Array, ink: Colour, pen: float) -> None:

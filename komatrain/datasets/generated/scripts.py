@@ -46,7 +46,9 @@ def _chinese(rng: Random) -> str:
 def _arabic(rng: Random) -> str:
     """As it lies on the page, from its end to its start."""
     forms = [1, *[3] * rng.randint(0, 3), 2]
-    return "".join(chr(rng.choice(_ARABIC_JOINING) + form) for form in forms) + rng.choice([" ", " ", "\ufe8d "])
+    drawn_out = "\u0640" * rng.choice([0] * 15 + [2, 9])
+    word = "".join(chr(rng.choice(_ARABIC_JOINING) + form) for form in forms)
+    return word[0] + drawn_out + word[1:] + rng.choice([" ", " ", "\ufe8d "])
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Script:
 
 
 _LENGTHS = (1, 2, 2, 3, 3, 4, 4, 5, 6, 8)
-_LATIN_FONTS = (*KALAM, *KALAM[1:], DELIUS, DELIUS, DELIUS, GOTHIC, GOTHIC, SHOUT, *SANS, *SERIF[1:4])
+_LATIN_FONTS = (*KALAM, *KALAM[1:], DELIUS, DELIUS, DELIUS, GOTHIC, GOTHIC, SHOUT, *SANS, *SERIF[1:4], SERIF[1])
 _LATIN_LOUD = ("ABKRMWOOSHZPLTF", (SHOUT, SHOUT, KALAM[2], SANS[1]))
 _JAPANESE_LOUD = (KATAKANA * 2 + HIRAGANA, (GOTHIC, GOTHIC, MINCHO))
 SCRIPTS = {

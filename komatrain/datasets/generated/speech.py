@@ -74,22 +74,29 @@ class Letterer:
         """Where the next lobe of a joined balloon goes: mostly across the lines, and sometimes along them."""
         rng = self.rng
         size = np.array(mask.shape[::-1])
-        across_lines = rng.random() < 0.75
+        across_lines = rng.random() < 0.85
         if self.look.hand.vertical == across_lines:
             x = first[0] - size[0] - gap if self.look.hand.vertical else first[2] + 1.6 * gap
             return _box_at(np.array([x, first[1] + (first[3] - first[1]) * rng.uniform(0.05, 0.9)]), mask)
-        shift = (first[2] - first[0] + size[0]) / 2 * rng.choice([rng.uniform(-0.8, 0.8), rng.uniform(-0.3, 0.3)])
+        shift = (first[2] - first[0] + size[0]) / 2 * rng.choice([rng.uniform(-0.8, 0.8), rng.uniform(-0.4, 0.4)])
         return _box_at(np.array([(first[0] + first[2] - size[0]) / 2 + shift, first[3] + gap]), mask)
 
     def _lobes(self, first: Placed, within: Array, caption: bool, slack: float) -> list[Placed]:
+        rng, hand = self.rng, self.look.hand
         lobes = [first]
         size = first.block.size
-        while len(lobes) < 4 and self.rng.random() < 0.36:
-            block = self.look.hand.block(self.rng, self.page_height, caption)
-            gap = max(size, block.size) * self.rng.uniform(0.9, 2.6)
-            box = self._beside(lobes[-1].box, block.mask, gap)
-            crowds_a_lobe = any(overlap(one.box, box + _OUTWARDS * size * 0.8) for one in lobes)
-            if crowds_a_lobe or not self._free(box, slack + size * 0.5) or overlap(box, within) < 0.7 * area(box):
+
+        def has_room(box: Array) -> bool:
+            crowds_a_lobe = any(overlap(one.box, box + _OUTWARDS * size * 0.6) for one in lobes)
+            return not crowds_a_lobe and self._free(box, slack + size * 0.5) and overlap(box, within) > 0.7 * area(box)
+
+        while len(lobes) < 4 and rng.random() < 0.45:
+            # Mostly nothing but the balloon's waist tells one lobe's lines from the next one's.
+            block = hand.block(rng, self.page_height, caption, 1 if rng.random() < 0.6 else None)
+            gap = max(size, block.size) * rng.triangular(0.65, 2.4, 0.8)
+            tried = (self._beside(lobes[-1].box, block.mask, gap) for _ in range(4))
+            box = next((box for box in tried if has_room(box)), None)
+            if box is None:
                 break
             lobes.append(Placed(block, box, first.panel))
         return lobes
@@ -109,15 +116,20 @@ class Letterer:
         rng, look = self.rng, self.look
         caption = rng.random() < look.captions
         shape = "caption" if caption else rng.choices(balloons.SHAPES, balloons.SHAPE_WEIGHTS)[0]
-        block = look.hand.block(rng, self.page_height, caption)
+        shouted = shape in ("burst", "flash") and rng.random() < 0.6
+        block = look.hand.block(rng, self.page_height, caption, rng.uniform(1.16, 2.2) if shouted else None)
         size = block.size
         slack = size * (look.slack * rng.uniform(0.6, 1.4) + 0.25 * caption)
+        if not caption and rng.random() < 0.22:  # a translation that hardly fits
+            slack = size * rng.uniform(-0.15, 0.15)
         edge = slack * rng.choice([-0.5, 1, 1, 2, 3]) + size * rng.choice([0.1, 0.6, 0.6, 1.2])
         if rng.random() < 0.07:  # across the gutter
             edge, frame = -0.45 * min(block.mask.shape), None
         if (box := self._place(block.mask, within, edge, slack * rng.random() + size * 0.6)) is None:
             return
         lobes = self._lobes(Placed(block, box, panel), within, caption, slack)
+        if len(lobes) > 1 and not caption and rng.random() < 0.4:
+            shape, slack = "ellipse", min(slack, size * 0.2)
         outlines = [balloons.outline(rng, shape, lobe.box, slack) for lobe in lobes]
         around = np.array([bounds(line) for line in outlines])
         if frame is not None and not all(_holds(frame, lobe.box, self.pen * look.border + 1) for lobe in lobes):
@@ -159,8 +171,8 @@ class Letterer:
         """Lettering with no balloon: on the art with a halo, or on a plain ground. Some of it is set at an angle."""
         rng, palette = self.rng, self.look.palette
         block = self.look.hand.block(rng, self.page_height, rng.random() < 0.4, loudness)
-        if rng.random() < (0.45 if loudness else 0.12):
-            block = Block(trimmed(transformed(block.mask, rng.uniform(-28, 28))), block.size)
+        if rng.random() < (0.6 if loudness else 0.25):
+            block = Block(trimmed(transformed(block.mask, rng.uniform(-32, 32))), block.size)
         if (box := self._place(block.mask, within, min(block.size, 20 * self.pen), block.size)) is None:
             return
         x0, y0, x1, y1 = box.astype(int)

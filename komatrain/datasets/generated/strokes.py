@@ -21,6 +21,7 @@ class Palette:
     def __init__(self, rng: Random, colour: bool, painted: bool) -> None:
         self.colour = colour
         self.painted = painted
+        self.busyness = rng.choice([0, 0, 1, 2])
         self.darkness = rng.choice([0.02, 0.05, 0.1, 0.2, 0.4])
         self.whiteness = rng.uniform(0.03, 0.2) if colour or painted else rng.uniform(0.3, 0.7)
         self.saturation = rng.choice([0.3, 0.55, 0.9])

@@ -105,7 +105,10 @@ class BatchMaker:
 
     def __call__(self, draw: Draw) -> Batch:
         seed = f"{self.config.seed} {draw.epoch}"
-        canvas = Random(f"{seed} batch {draw.batch}").choices(*zip(*self.canvases, strict=True))[0]
+        rng = Random(f"{seed} batch {draw.batch}")
+        canvas = rng.choices(*zip(*self.canvases, strict=True))[0]
+        if rng.random() < self.config.augment.squared:
+            canvas = (max(canvas),) * 2
         samples = [
             self._sample(page, canvas, draw.mosaic, Random(f"{seed} sample {draw.first + offset}"))
             for offset, page in enumerate(draw.pages)
@@ -159,7 +162,7 @@ class BatchMaker:
         """The final zoom, and the point of the page that goes to the middle of the canvas."""
         size = np.array(page.pixels.shape[1::-1])
         fit = np.divide(canvas, size)
-        if not self.config.train.window and fit.max() / fit.min() < 1.6:
+        if not self.config.train.window and fit.max() / fit.min() < 1.7:
             return zoom * (fit if self.config.augment.stretch else min(1.0, fit.min())), size / 2
         half = np.divide(canvas, 2) / zoom
         anchor = np.array([rng.random(), rng.random()]) * size

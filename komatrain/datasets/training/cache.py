@@ -10,6 +10,7 @@ import xxhash
 
 from komatrain.configs.schema import CacheConfig
 from komatrain.datasets.io.images import address_of
+from komatrain.datasets.io.slices import slices_of
 from komatrain.datasets.page_scale import working_pixels, working_scale
 from komatrain.files import cache_folder, replacing
 from komatrain.geometry import Array
@@ -31,10 +32,12 @@ class PageCache:
 
     def key(self, page: Page, size: int) -> str:
         """It changes when the image does, so a stale entry is never read."""
-        address = address_of(page)
-        stat = os.stat(address.path)
-        scale = working_scale(*page.size, size)
-        return repr(((address.path, address.member), page.bounds, page.width, scale, stat.st_size, stat.st_mtime_ns))
+        images = []
+        for one in slices_of(page):
+            address = address_of(one)
+            stat = os.stat(address.path)
+            images.append((address.path, address.member, stat.st_size, stat.st_mtime_ns))
+        return repr((images, page.bounds, page.width, working_scale(*page.size, size)))
 
     def fetch(self, key: str, make: Callable[[], Array]) -> Array:
         path = self._path(key)

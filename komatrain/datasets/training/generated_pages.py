@@ -15,6 +15,8 @@ from komatrain.geometry import Array, area, boxes_of, on_picture
 from komatrain.labels import BUILT_IN, Label
 
 _LABELS = tuple(BUILT_IN)
+SMALLEST_TYPE = 3.2
+"""In the network's pixels. Teaching smudges as lettering would put false boxes on art."""
 
 
 class GeneratedPages:
@@ -25,8 +27,10 @@ class GeneratedPages:
     ) -> None:
         self.cache = cache
         self.size = model.size
+        self.smallest_type = SMALLEST_TYPE * min(1, model.size / USUAL_SIZE["text"])
+        looks_coarsely = model.any_size and labels[0] in LARGEST_TYPE
         # A larger `model.size` enlarges ordinary lettering, which must stay with the first look.
-        largest = [LARGEST_TYPE.get(label, np.inf) if model.any_size else np.inf for label in _LABELS]
+        largest = [LARGEST_TYPE.get(label, np.inf) if looks_coarsely else np.inf for label in _LABELS]
         self.largest_types = np.array(largest) * max(1, model.size / USUAL_SIZE["text"])
         self.looseness = looseness
         self.classes = np.array([labels.index(label) if label in labels else -1 for label in _LABELS])
@@ -52,5 +56,6 @@ class GeneratedPages:
         x, y = self.looseness
         slack = np.where(label == _LABELS.index("text"), np.sqrt(area(boxes)), 0)
         boxes = (boxes + np.outer(slack, (-x, -y, x, y))).clip(0, pixels.shape[1::-1] * 2)
-        zooms = self.largest_types[label] / np.maximum(type_size, 1e-6)
+        types = np.column_stack([np.where(type_size, self.smallest_type, 0), self.largest_types[label]])
+        zooms = types / np.maximum(type_size, 1e-6)[:, None]
         return ScaledPage(pixels, np.column_stack([boxes, self.classes[label]]), self.unknown_classes, zooms)

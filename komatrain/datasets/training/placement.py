@@ -18,8 +18,8 @@ class ScaledPage:
     boxes: Array
     """Rows of `x0, y0, x1, y1, class`."""
     unknown_classes: tuple[int, ...] = ()
-    largest_zooms: Array | None = None
-    """For each box of a generated page: past this zoom, its lettering is left to a coarser look."""
+    zooms: Array | None = None
+    """For each box of a generated page, the least and the most zoom at which it is taught."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ def placed(page: ScaledPage, linear: Array, offset: Array, frame: tuple[int, int
     """The part of a transformed page that falls in a frame of the canvas, with its boxes in canvas pixels."""
     x0, y0, x1, y1 = frame
     zoom = abs(np.linalg.det(linear)) ** 0.5
-    if page.largest_zooms is not None:
-        page = replace(page, boxes=page.boxes[zoom <= page.largest_zooms], largest_zooms=None)
+    if page.zooms is not None:
+        page = replace(page, boxes=page.boxes[(page.zooms[:, 0] <= zoom) & (zoom <= page.zooms[:, 1])], zooms=None)
     if zoom < 0.55 and min(page.pixels.shape[:2]) > 1:  # a warp would skip pixels
         halved = cv2.resize(page.pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         smaller = replace(page, pixels=halved, boxes=page.boxes * (0.5, 0.5, 0.5, 0.5, 1))

@@ -124,7 +124,7 @@ def _architecture(name: str, main: LabelSpec) -> Architecture:
     architecture = Architecture(backbone=name.removeprefix(TIMM_PREFIX)) if is_timm else SIZES[name]
     if main.name == "panel":  # few and large: a coarser level with a wider view
         return replace(architecture, stride=16, neck=architecture.neck * 4 // 3, dilations=(2, 3), finds_edges=True)
-    return architecture
+    return replace(architecture, dilations=(2,), finds_edges=True)
 
 
 def build_network(name: str, start: Start, labels: Sequence[LabelSpec]) -> LiteNetwork:

@@ -68,12 +68,14 @@ def test_generated_text_is_boxed_as_loosely_as_the_corpus_boxes_its_own(tmp_path
     assert taught == pytest.approx(gap, abs=0.04)
 
 
-def test_lettering_too_large_for_one_look_is_not_taught_at_that_zoom():
-    both = ScaledPage(marked(), np.array([(10, 10, 40, 40, 0), (50, 50, 90, 90, 1.0)]), (), np.array([1.5, 3]))
+def test_lettering_too_large_or_small_for_one_look_is_not_taught_at_that_zoom():
+    both = ScaledPage(
+        marked(), np.array([(10, 10, 40, 40, 0), (50, 50, 90, 90, 1.0)]), (), np.array([(0, 1.5), (0.5, 3)])
+    )
     kept = [
         placed(both, np.eye(2) * zoom, np.zeros(2), (0, 0, 400, 400), 0).boxes[:, 4].tolist() for zoom in (0.3, 2, 4)
     ]
-    assert kept == [[0, 1], [1], []]
+    assert kept == [[0], [1], []]
 
 
 @pytest.mark.parametrize("zoom", [0.2, 0.4])

@@ -17,7 +17,7 @@ from komatrain.workflows.predict import predict
 from komatrain.workflows.train import train
 
 data = sys.argv[1]
-settings = ["train.epochs=1", "train.repeats=90", "train.generated=0", "model.size=192", "commercial=true"]
+settings = ["train.epochs=1", "train.repeats=1", "commercial=true"]
 run = train("panel-lite", [f"data={data}", "out=run", *settings])
 (result,) = evaluate(run.path, data)
 exported = export(run.path, "onnx")
@@ -28,7 +28,7 @@ print(result.panel.ready, exported.ready, len(page.in_reading_order("panel")))
 
 def test_it_trains_evaluates_exports_and_predicts_with_ultralytics_broken(corpus, tmp_path):
     ready, exported, panels = map(float, python(WITHOUT_ULTRALYTICS, corpus.folder, cwd=tmp_path).split())
-    assert ready > 0.3 and exported == pytest.approx(ready, abs=0.1) and panels > 1
+    assert ready > 0.5 and exported == pytest.approx(ready, abs=0.1) and panels > 1
     card = (tmp_path / "run" / "MODEL_CARD.md").read_text()
     assert "closed product? Yes" in card and "AGPL" not in card
 
@@ -77,7 +77,8 @@ def test_a_pretrained_backbone_is_loaded_and_enters_the_lineage(tiny, name):
 
 
 @pytest.mark.system
-def test_panels_edges_survive_tflite(corpus, tmp_path):
-    settings = ["train.epochs=1", "train.repeats=90", "train.generated=0", "model.size=192"]
-    result = export(train("panel-lite", [f"data={corpus.folder}", f"out={tmp_path / 'run'}", *settings]).path, "tflite")
-    assert result.ready > 0.3 and abs(result.regions_lost) <= 2
+@pytest.mark.parametrize("recipe", ["text-lite", "panel-lite"])
+def test_edges_survive_tflite(corpus, tmp_path, recipe):
+    places = [f"data={corpus.folder}", f"out={tmp_path / 'run'}"]
+    result = export(train(recipe, [*places, "train.epochs=1", "train.repeats=1"]).path, "tflite")
+    assert result.ready > 0.5 and abs(result.regions_lost) <= 2
