@@ -122,7 +122,7 @@ def cost(suffix: str, bench: Bench) -> dict[str, float]:
         return time.process_time() - started
 
     times = np.array([[[seconds(page, keep) for keep in (True, False)] for page in pages] for _ in range(3)])
-    one, every = (1000 * statistics.mean(column) for column in times.min(axis=0).T)
+    one, every = (1000 * statistics.mean(column) for column in times.min(axis=0).T.tolist())
     return {"one look, ms": round(one, 1), "all looks, ms": round(every, 1), "ratio": round(every / one, 2)}
 
 

@@ -42,7 +42,9 @@ def _view(network: Network, pixels: Array) -> View:
 
 
 def _shrunk(pixels: Array) -> Array:
-    return resized(pixels, *(round(side / looks.STEP) for side in pixels.shape[1::-1]))
+    """Less a last row or two: by a whole factor, OpenCV is several times faster."""
+    height, width = (side // looks.STEP for side in pixels.shape[:2])
+    return resized(pixels[: height * looks.STEP, : width * looks.STEP], width, height)
 
 
 def _with_coarse_looks(
@@ -50,12 +52,11 @@ def _with_coarse_looks(
 ) -> list[Found]:
     found = list(found)
     smaller = dict(enumerate(pictures))
-    for _ in range(2):
+    for factor in (looks.STEP, looks.STEP**2):
         smaller = {n: _shrunk(pixels) for n, pixels in smaller.items() if min(pixels.shape[:2]) >= 32}
         views = [View(one, [tiles_for(one.shape[1], len(one), False, network.info.size)]) for one in smaller.values()]
-        for (n, pixels), coarse in zip(smaller.items(), look_at(network, views, floor), strict=True):
-            factors = np.tile(np.divide(pictures[n].shape[1::-1], pixels.shape[1::-1]), 2)
-            found[n] = {label: looks.with_coarse(found[n][label], coarse[label], factors) for label in coarse}
+        for n, coarse in zip(smaller, look_at(network, views, floor), strict=True):
+            found[n] = {label: looks.with_coarse(found[n][label], coarse[label], factor) for label in coarse}
         smaller = {
             n: pixels
             for n, pixels in smaller.items()

@@ -48,14 +48,14 @@ def _length(boxes: Array) -> Array:
     return (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
 
 
-def with_coarse(fine: Scored, coarse: Scored, factors: Array) -> Scored:
+def with_coarse(fine: Scored, coarse: Scored, factor: int) -> Scored:
     """Both looks' boxes in the fine look's pixels.
 
     Where one lies mostly within another, the surer stays. If both are sure, the fine one does, since a coarse look runs
     joined balloons together, unless it is very long and the coarse one is longer still.
     """
     large = short_side(coarse.boxes) >= SMALLEST_COARSE_BOX
-    coarse = Scored(coarse.boxes[large] * factors, coarse.scores[large] * COARSE_TRUST)
+    coarse = Scored(coarse.boxes[large] * factor, coarse.scores[large] * COARSE_TRUST)
     index = BoxIndex(fine.boxes, np.zeros(len(fine.scores), dtype=np.intp))
     fine_stays = np.ones(len(fine.scores), dtype=bool)
     coarse_stays = np.ones(len(coarse.scores), dtype=bool)

@@ -86,21 +86,21 @@ def test_dropping_faint_boxes_first_changes_nothing_above_them(seed):
         return Scored(np.hstack([corners, corners + rng.uniform(5, reach / 2, (30, 2))]), rng.random(30))
 
     fine, coarse = scattered(600), scattered(200)
-    whole = with_coarse(fine, coarse, np.full(4, 3)).above(0.3)
-    pruned = with_coarse(fine.above(0.3), coarse.above(0.3), np.full(4, 3)).above(0.3)
+    whole = with_coarse(fine, coarse, 3).above(0.3)
+    pruned = with_coarse(fine.above(0.3), coarse.above(0.3), 3).above(0.3)
     assert np.array_equal(whole.boxes, pruned.boxes)
 
 
 def test_sure_boxes_of_joined_balloons_stay_but_a_long_line_that_stops_short_does_not():
     coarse = Scored(as_boxes([(0, 0, 110, 40)]), np.array([0.95]))
     lobes = Scored(as_boxes([(0, 0, 200, 50), (120, 70, 330, 120)]), np.array([0.6, 0.6]))
-    assert np.array_equal(with_coarse(lobes, coarse, np.full(4, 3)).boxes, lobes.boxes)
+    assert np.array_equal(with_coarse(lobes, coarse, 3).boxes, lobes.boxes)
     short = Scored(as_boxes([(0, 0, 270, 120)]), np.array([0.9]))
-    assert with_coarse(short, coarse, np.full(4, 3)).boxes.tolist() == [[0, 0, 330, 120]]
+    assert with_coarse(short, coarse, 3).boxes.tolist() == [[0, 0, 330, 120]]
 
 
 def test_a_sure_coarse_box_replaces_fragments_and_a_doubtful_one_does_not():
     fragments = Scored(as_boxes([(0, 0, 90, 60), (100, 0, 200, 60)]), np.array([0.4, 0.45]))
     whole = Scored(as_boxes([(0, 0, 70, 20)]), np.array([0.9]))
-    assert with_coarse(fragments, whole, np.full(4, 3)).boxes.tolist() == [[0, 0, 210, 60]]
-    assert len(with_coarse(fragments, Scored(whole.boxes, np.array([0.5])), np.full(4, 3)).boxes) == 2
+    assert with_coarse(fragments, whole, 3).boxes.tolist() == [[0, 0, 210, 60]]
+    assert len(with_coarse(fragments, Scored(whole.boxes, np.array([0.5])), 3).boxes) == 2

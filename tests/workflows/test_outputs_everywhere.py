@@ -15,7 +15,7 @@ from komatrain.models.locating import SHIPPED_FOLDER
 from komatrain.workflows.prepare import prepare
 from tests.support import ROOT, coco, picture, put
 
-READ_ONLY = {"sources", "images", "inputs", "skip", "source", "data", "corpus"}
+READ_ONLY = {"sources", "images", "inputs", "skip", "source", "data", "corpus", "root"}
 """Parameters that take a path and never write to it. Any other path, and `settings` for its `out=`, is an output."""
 NEVER_OVER_AN_INPUT = {
     ("generate", "out"): "it reads nothing",

@@ -21,7 +21,7 @@ from komatrain.runs.folder import RunFolder
 from komatrain.runs.lock import held
 from komatrain.runs.signals import should_requeue
 from komatrain.workflows.train import train
-from tests.support import ARCHITECTURES, KOMATRAIN, TINY, cli
+from tests.support import ARCHITECTURES, KOMATRAIN, TINY, cli, wait_for
 from tests.workflows.interrupting import assert_same, stopped_after
 
 
@@ -91,7 +91,7 @@ def test_a_signal_stops_cleanly_and_until_then_the_folder_has_one_writer(corpus,
     arguments = settings(corpus, tmp_path / "run", "train.epochs=9999", "train.patience=0")
     with start(arguments) as process:
         try:
-            process.stderr.readline()
+            wait_for(RunFolder(tmp_path / "run").last.exists)
             with pytest.raises(UserError, match=f"process {process.pid}"):
                 train("text", arguments)
         finally:
