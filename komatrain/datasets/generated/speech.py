@@ -88,7 +88,8 @@ class Letterer:
 
         def has_room(box: Array) -> bool:
             crowds_a_lobe = any(overlap(one.box, box + _OUTWARDS * size * 0.6) for one in lobes)
-            return not crowds_a_lobe and self._free(box, slack + size * 0.5) and overlap(box, within) > 0.7 * area(box)
+            in_panel = bool(overlap(box, within) > 0.7 * area(box))
+            return in_panel and not crowds_a_lobe and self._free(box, slack + size * 0.5)
 
         while len(lobes) < 4 and rng.random() < 0.45:
             # Mostly nothing but the balloon's waist tells one lobe's lines from the next one's.
