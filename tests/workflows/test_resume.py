@@ -79,6 +79,8 @@ def test_twenty_kills_change_nothing(corpus, tmp_path, family):
         with start(arguments) as process:
             time.sleep(rng.uniform(0, 3 * epoch))
             process.kill()
+        if process.returncode == 0:  # the machine has sped up since an epoch was timed, and the run is over
+            break
         assert process.returncode == -signal.SIGKILL
         reached.add(len(RunFolder(tmp_path / "run").results()))
     assert len(reached) > 3
