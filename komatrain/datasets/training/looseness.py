@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
-from komatrain.datasets.io.images import as_rgb
+from komatrain.datasets.io.images import as_grey
 from komatrain.geometry import Array, area, boxes_of, on_picture
 from komatrain.pages import Page
 
@@ -33,7 +33,7 @@ def looseness(pages: Sequence[Page], pixels_of: Callable[[Page], Array]) -> tupl
     lettered = [page for page in pages if page.labelled("text")]
     gaps = []
     for page in lettered[:: max(1, len(lettered) // MOST_PAGES)]:
-        grey = cv2.cvtColor(as_rgb(pixels_of(page)), cv2.COLOR_RGB2GRAY)
+        grey = as_grey(pixels_of(page))
         for label in on_picture(boxes_of(page.labelled("text")), page, grey.shape[::-1]):
             x0, y0, x1, y1 = (label + _RIM * np.array([-1, -1, 1, 1])).round().clip(0).astype(int)
             if (seen := grey[y0:y1, x0:x1]).size and (ink := _ink_box(seen)) is not None:
