@@ -28,11 +28,13 @@ def _sources(lineage: Lineage) -> list[tuple[str, Source]]:
     return named
 
 
-def _credit(name: str, source: Source) -> str | None:
+def needs_credit(source: Source) -> bool:
     licence = source.licence.id
-    if _NEEDS_NO_CREDIT.fullmatch(licence) or not (source.credit or _NEEDS_CREDIT.search(licence)):
-        return None
-    return f"Credit {name}, under {licence}{f': {source.credit}' if source.credit else '.'}"
+    return not _NEEDS_NO_CREDIT.fullmatch(licence) and bool(source.credit or _NEEDS_CREDIT.search(licence))
+
+
+def _credit(name: str, source: Source) -> str:
+    return f"Credit {name}, under {source.licence.id}{f': {source.credit}' if source.credit else '.'}"
 
 
 def shipping_answer(lineage: Lineage, terms: Terms) -> Answer:
@@ -47,8 +49,8 @@ def shipping_answer(lineage: Lineage, terms: Terms) -> Answer:
             doubts.append(f"{name} isn't known to allow commercial use (licence: {licence.id}).")
         elif _SHARE_ALIKE.search(licence.id):
             doubts.append(f"{name} is share-alike or copyleft ({licence.id}), which may bind a model trained on it.")
-        if credit := _credit(name, source):
-            owed.append(credit)
+        if needs_credit(source):
+            owed.append(_credit(name, source))
     if against or doubts:
         return Answer("No" if against else "Not established", [*against, *doubts, *owed])
     allowed = ["All the data in its lineage is recorded as allowing commercial use."]
