@@ -1,4 +1,7 @@
-"""Box arithmetic and padding, on arrays of `x0, y0, x1, y1` rows."""
+"""Box arithmetic and padding, on arrays of `x0, y0, x1, y1` rows.
+
+A function that asks `namespace` for its operations runs with NumPy, and is traced into a bundle's graph as well.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -14,8 +17,14 @@ Array = NDArray[Any]
 POLICIES: tuple[Policy, ...] = ("contact", "uniform", "even")
 EVEN_SIDE = 1 / 40
 """`even` padding counts a box's short side only up to this share of the page's, which is about a line of lettering."""
+OUTWARDS = (-1, -1, 1, 1)
 PAIRS_AT_ONCE = 1 << 17
 """Pairs of boxes grow with the square of a page's regions, so they are worked through in blocks of about this many."""
+
+
+def namespace(array: Array) -> Any:
+    """NumPy, or ndonnx for an array that is being traced."""
+    return array.__array_namespace__()
 
 
 def as_boxes(boxes: Iterable[Box]) -> Array:
@@ -43,7 +52,8 @@ def outer_pixels(box: Array) -> Window:
 
 
 def area(boxes: Array) -> Array:
-    return np.maximum(boxes[..., 2] - boxes[..., 0], 0) * np.maximum(boxes[..., 3] - boxes[..., 1], 0)
+    xp = namespace(boxes)
+    return xp.maximum(boxes[..., 2] - boxes[..., 0], 0) * xp.maximum(boxes[..., 3] - boxes[..., 1], 0)
 
 
 def centre(boxes: Array) -> Array:
@@ -51,28 +61,30 @@ def centre(boxes: Array) -> Array:
 
 
 def short_side(boxes: Array) -> Array:
-    return np.minimum(boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1])
+    return namespace(boxes).minimum(boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1])
 
 
 def intersection(a: Array, b: Array) -> Array:
-    return np.concatenate([np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])], axis=-1)
+    xp = namespace(a)
+    return xp.concat([xp.maximum(a[..., :2], b[..., :2]), xp.minimum(a[..., 2:], b[..., 2:])], axis=-1)
 
 
 def overlap(a: Array, b: Array) -> Array:
     """The area that two boxes share. It broadcasts: `overlap(a[:, None], b)` is the table of all pairs."""
-    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
-    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
-    return np.maximum(width, 0) * np.maximum(height, 0)
+    xp = namespace(a)
+    width = xp.minimum(a[..., 2], b[..., 2]) - xp.maximum(a[..., 0], b[..., 0])
+    height = xp.minimum(a[..., 3], b[..., 3]) - xp.maximum(a[..., 1], b[..., 1])
+    return xp.maximum(width, 0) * xp.maximum(height, 0)
 
 
 def iou(a: Array, b: Array) -> Array:
     shared = overlap(a, b)
-    return shared / np.maximum(area(a) + area(b) - shared, 1e-9)
+    return shared / namespace(a).maximum(area(a) + area(b) - shared, 1e-9)
 
 
 def gaps(a: Array, b: Array) -> Array:
     """The horizontal and vertical distance between two boxes; negative where they overlap on that axis."""
-    return np.maximum(a[..., :2] - b[..., 2:], b[..., :2] - a[..., 2:])
+    return namespace(a).maximum(a[..., :2] - b[..., 2:], b[..., :2] - a[..., 2:])
 
 
 def hull(boxes: Array) -> Array:
@@ -142,35 +154,62 @@ def greedy_pairs(strength: Array) -> list[tuple[int, int]]:
 
 def room_in(boxes: Array, windows: Array) -> Array:
     """How far each side (left, top, right, bottom) can move out before it leaves the window."""
-    return np.maximum(np.concatenate([boxes[:, :2] - windows[..., :2], windows[..., 2:] - boxes[:, 2:]], axis=1), 0)
+    xp = namespace(boxes)
+    return xp.maximum(xp.concat([boxes[:, :2] - windows[..., :2], windows[..., 2:] - boxes[:, 2:]], axis=1), 0)
 
 
-def contacts(boxes: Array, page: Array, cap: float) -> Iterator[tuple[Array, Array, Array, Array]]:
-    """Which side of which box each neighbour blocks short of `cap`, in blocks of (box, neighbour, side, room left).
+def contact(own: Array, other: Array) -> tuple[Array, Array, Array]:
+    """Whether a neighbour stops a box's padding, on which side, and the room that it leaves. It broadcasts.
 
     Both boxes of a pair stop on the axis that parts them most, which keeps diagonal neighbours apart too.
     """
-    within_reach = boxes + (2 * cap * short_side(boxes)[:, None] + 1) * (-1, -1, 1, 1)
-    centres = centre(boxes)
+    xp = namespace(own)
+    x0, y0, x1, y1 = (own[..., side] for side in range(4))
+    left, top, right, bottom = (other[..., side] for side in range(4))
+    across, down = xp.maximum(x0 - right, left - x1), xp.maximum(y0 - bottom, top - y1)
+    stacked = down > across
+    beside = ~stacked
+    x, y = (left + right) / 2, (top + bottom) / 2
+    after = (stacked & (y > y1)) | (beside & (x > x1))
+    # A box centred inside this one is a duplicate or an inset, not a neighbour.
+    stops = after | (stacked & (y < y0)) | (beside & (x < x0))
+    side = xp.astype(stacked, xp.int32) + 2 * xp.astype(after, xp.int32)
+    return stops, side, xp.maximum(xp.maximum(across, down), 0) / 2
+
+
+def contacts(boxes: Array, page: Array, cap: float) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """Which side of which box each neighbour blocks short of `cap`, in blocks of (box, neighbour, side, room left)."""
+    within_reach = boxes + (2 * cap * short_side(boxes)[:, None] + 1) * OUTWARDS
     for i, j in BoxIndex(boxes, page).meeting(within_reach, page):
-        gap = gaps(boxes.take(i, axis=0), boxes.take(j, axis=0))
-        axis = (gap[:, 1] > gap[:, 0]).astype(np.intp)
-        middle = centres[j, axis]
-        after = middle > boxes[i, axis + 2]
-        # A box centred inside this one is a duplicate or an inset, not a neighbour.
-        stops = after | (middle < boxes[i, axis])
-        side = np.where(after, axis + 2, axis)
-        room = np.maximum(np.maximum(gap[:, 0], gap[:, 1]), 0) / 2
+        stops, side, room = contact(boxes.take(i, axis=0), boxes.take(j, axis=0))
         yield i[stops], j[stops], side[stops], room[stops]
+
+
+def _room_among_many(boxes: Array, room: Array, cap: float, page: Array | None) -> Array:
+    """Only the pairs within reach are tried."""
+    for box, _, side, left in contacts(boxes, np.zeros(len(boxes), dtype=np.intp) if page is None else page, cap):
+        np.minimum.at(room, (box, side), left)
+    return room
+
+
+def _room_in_a_graph(boxes: Array, room: Array) -> Array:
+    """A graph has no index of boxes, so it tries every pair."""
+    xp = namespace(boxes)
+    stops, side, left = (table[..., None] for table in contact(boxes[:, None, :], boxes))
+    blocked = stops & (side == xp.arange(4, dtype=xp.int32))
+    return xp.minimum(room, xp.min(xp.where(blocked, left, room[:, None, :]), axis=1))
 
 
 def counted_sides(boxes: Array, windows: Array, policy: Policy) -> Array:
     """The length that a cap multiplies, for each box."""
-    return np.minimum(short_side(boxes), EVEN_SIDE * short_side(windows)) if policy == "even" else short_side(boxes)
+    sides = short_side(boxes)
+    return namespace(boxes).minimum(sides, EVEN_SIDE * short_side(windows)) if policy == "even" else sides
 
 
 def grow(boxes: Array, room: Array, reach: Array) -> Array:
-    return boxes + np.minimum(room, reach[:, None]) * (-1, -1, 1, 1)
+    xp = namespace(boxes)
+    moves = xp.minimum(room, reach[:, None])
+    return boxes + moves * xp.asarray(OUTWARDS, dtype=moves.dtype)
 
 
 def pad(boxes: Array, windows: Array | Box, policy: Policy, cap: float, page: Array | None = None) -> Array:
@@ -178,10 +217,9 @@ def pad(boxes: Array, windows: Array | Box, policy: Policy, cap: float, page: Ar
 
     For boxes from many pages, give each one's window and its `page`.
     """
-    windows = np.asarray(windows, dtype=np.float64)
-    room = room_in(boxes, windows)
+    xp = namespace(boxes)
+    bounds = np.asarray(windows, dtype=np.float64) if xp is np else xp.asarray(windows)
+    room = room_in(boxes, bounds)
     if policy != "uniform":
-        page = np.zeros(len(boxes), dtype=np.intp) if page is None else page
-        for box, _, side, left in contacts(boxes, page, cap):
-            np.minimum.at(room, (box, side), left)
-    return grow(boxes, room, cap * counted_sides(boxes, windows, policy))
+        room = _room_among_many(boxes, room, cap, page) if xp is np else _room_in_a_graph(boxes, room)
+    return grow(boxes, room, cap * counted_sides(boxes, bounds, policy))

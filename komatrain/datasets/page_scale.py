@@ -15,6 +15,8 @@ STRIP_ASPECT = 2.0
 LANDSCAPE = 1.15
 MOST_ENLARGEMENT = 1.6
 """It makes the smallest type that can be read an ordinary size. More would only blow up a cut-out's lettering."""
+SQUEEZE = 0.125
+"""A side that is over by this share of a stride is squeezed in, to save a whole one."""
 USUAL_SIZE = {"text": 896, "sfx": 896, "panel": 384}
 """The `model.size` that lengths in the network's pixels are given for."""
 LARGEST_TYPE = {"text": 42.0, "sfx": 64.0}
@@ -48,8 +50,8 @@ class InputRules:
     longest_box: int | None = None
 
     def padded(self, side: float) -> int:
-        """The next size that the network accepts. A few pixels over are squeezed in, to save a whole stride."""
-        return max(self.stride, math.ceil(side / self.stride - 0.125) * self.stride)
+        """The next size that the network accepts."""
+        return max(self.stride, math.ceil(side / self.stride - SQUEEZE) * self.stride)
 
     def shrinkage(self, labels: Sequence[Label], width: float, height: float) -> float:
         """A panel may fill the picture, so a detector of panels is shown none larger than its longest box."""

@@ -1,37 +1,45 @@
 """Two facing pages in one image: telling them from a wide page, and splitting them at the gutter."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from komatrain.datasets.io.images import as_grey, resized
 from komatrain.datasets.page_scale import LANDSCAPE, STRIP_ASPECT
-from komatrain.geometry import Array
+from komatrain.geometry import Array, namespace
 from komatrain.labels import PANEL, Label
 from komatrain.pages import Direction, Page, Region, Window, clipped_region
 
+HALF_SIZE = 220, 226
 
-def could_be_spread(width: int, height: int) -> bool:
-    return LANDSCAPE * height < width <= STRIP_ASPECT * height
+
+def could_be_spread(width: Any, height: Any) -> Any:
+    return (LANDSCAPE * height < width) & (width <= STRIP_ASPECT * height)
+
+
+def halves_break_off(left: Array, right: Array) -> Array:
+    """For grey halves of `HALF_SIZE`: whether their lines don't run across, or a wide margin lies between them."""
+    xp = namespace(left)
+    middle = xp.concat([left[:, -14:], right[:, :14]], axis=1)
+    steps = middle[4:-3, :] - middle[3:-4, :]  # less the scan's own top and bottom edges
+    edges = xp.sum(xp.astype(abs(steps) > 24, xp.float32), axis=0)
+    # A gutter between two panels is bare too, but narrower than two pages' margins.
+    is_bare, is_wide = xp.sum(edges[13:15]) < 2, xp.sum(xp.astype(edges < 2, xp.float32)) >= 15
+    ends, starts = steps[:, 13], steps[:, 14]
+    unlike = xp.sum(ends * starts) < 0.3 * xp.maximum(xp.sum(ends * ends), xp.sum(starts * starts))
+    return (is_bare & is_wide) | (~is_bare & unlike)
 
 
 def has_gutter(pixels: Array) -> bool:
-    """Whether the picture breaks off at its middle: its lines don't run across, or a wide margin lies there."""
+    """Whether the picture breaks off at its middle."""
     if not could_be_spread(*pixels.shape[1::-1]):
         return False
     grey = as_grey(pixels)
     half = max(1, (grey.shape[1] - 1) // 2)  # the very middle may blend the two pages
-    left, right = (
-        np.diff(resized(side, 220, 226).astype(np.float32), axis=0)[3:-3]  # less the scan's own top and bottom edges
-        for side in (grey[:, :half], grey[:, -half:])
-    )
-    edges = (abs(np.hstack([left[:, -14:], right[:, :14]])) > 24).sum(axis=0)
-    if edges[13:15].sum() < 2:
-        # A gutter between two panels is bare too, but narrower than two pages' margins.
-        return bool((edges < 2).sum() >= 15)
-    ends, starts = left[:, -1], right[:, 0]
-    return bool(ends @ starts < 0.3 * max(ends @ ends, starts @ starts))
+    left, right = (resized(side, *HALF_SIZE).astype(np.float32) for side in (grey[:, :half], grey[:, -half:]))
+    return bool(halves_break_off(left, right))
 
 
 def crosses(region: Region, gutter: float, share: float = 0.0) -> bool:

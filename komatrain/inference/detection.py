@@ -53,7 +53,9 @@ def _with_coarse_looks(
     found = list(found)
     smaller = dict(enumerate(pictures))
     for factor in (looks.STEP, looks.STEP**2):
-        smaller = {n: _shrunk(pixels) for n, pixels in smaller.items() if min(pixels.shape[:2]) >= 32}
+        smaller = {
+            n: _shrunk(pixels) for n, pixels in smaller.items() if min(pixels.shape[:2]) >= looks.SMALLEST_PICTURE
+        }
         views = [View(one, [tiles_for(one.shape[1], len(one), False, network.info.size)]) for one in smaller.values()]
         for n, coarse in zip(smaller, look_at(network, views, floor), strict=True):
             found[n] = {label: looks.with_coarse(found[n][label], coarse[label], factor) for label in coarse}
@@ -85,7 +87,7 @@ def detect_pixels(
     for n, (page, pixels) in enumerate(scaled):
         if any_size and source and not is_strip(*page.size):
             size = round(info.size * looks.enlargement(found[n][main], main, info.size))
-            if working_scale(*page.size, size) > 1.25 * len(pixels) / page.size[1]:
+            if working_scale(*page.size, size) > looks.LEAST_GAIN * len(pixels) / page.size[1]:
                 pictures[n] = source(page, size)
                 (found[n],) = look_at(network, [_view(network, pictures[n])], floor)
     if any_size and main in LARGEST_TYPE:

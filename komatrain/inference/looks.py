@@ -9,7 +9,7 @@ import numpy as np
 
 from komatrain.datasets.page_scale import USUAL_SIZE
 from komatrain.evaluation.operating_point import Scored
-from komatrain.geometry import Array, BoxIndex, area, overlap, short_side
+from komatrain.geometry import Array, BoxIndex, area, namespace, overlap, short_side
 from komatrain.labels import Label
 
 STEP = 3
@@ -27,6 +27,10 @@ USUAL_BOX = {"text": 62, "sfx": 62, "panel": 110}
 LEAST_ZOOMS = {8: 2.2, 16: 1.75}
 """By the fewest sure boxes: how far below the usual size they must be. One wordy page has small boxes too."""
 MOST_ZOOM = 4
+LEAST_GAIN = 1.25
+"""A look that would be enlarged no more than this isn't worth its time."""
+SMALLEST_PICTURE = 32
+"""A picture with a shorter side gets no coarser look."""
 
 
 def enlargement(found: Scored, label: Label, size: int) -> float:
@@ -45,25 +49,30 @@ def wants_another_look(found: Scored) -> bool:
 
 
 def _length(boxes: Array) -> Array:
-    return (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+    return namespace(boxes).maximum(boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1])
+
+
+def contest(coarse: Scored, fine: Scored) -> tuple[Array, Array]:
+    """For pairs of boxes: whether one lies mostly within the other, and whether the fine one would then stay.
+
+    The surer stays. If both are sure, the fine one does, since a coarse look runs joined balloons together, unless it
+    is very long and the coarse one is longer still.
+    """
+    a, b, xp = coarse.boxes, fine.boxes, namespace(fine.boxes)
+    rivals = overlap(a, b) > 0.5 * xp.minimum(area(a), area(b))
+    stops_short = (_length(b) > LONGEST_FINE_BOX) & (_length(a) > 1.05 * _length(b)) & (coarse.scores >= SURE)
+    return rivals, (fine.scores >= xp.minimum(coarse.scores, SURE)) & ~stops_short
 
 
 def with_coarse(fine: Scored, coarse: Scored, factor: int) -> Scored:
-    """Both looks' boxes in the fine look's pixels.
-
-    Where one lies mostly within another, the surer stays. If both are sure, the fine one does, since a coarse look runs
-    joined balloons together, unless it is very long and the coarse one is longer still.
-    """
+    """Both looks' boxes in the fine look's pixels, less those that lose a `contest`."""
     large = short_side(coarse.boxes) >= SMALLEST_COARSE_BOX
     coarse = Scored(coarse.boxes[large] * factor, coarse.scores[large] * COARSE_TRUST)
     index = BoxIndex(fine.boxes, np.zeros(len(fine.scores), dtype=np.intp))
     fine_stays = np.ones(len(fine.scores), dtype=bool)
     coarse_stays = np.ones(len(coarse.scores), dtype=bool)
     for c, f in index.meeting(coarse.boxes, np.zeros(len(coarse.scores), dtype=np.intp)):
-        a, b = coarse.boxes[c], fine.boxes[f]
-        rivals = overlap(a, b) > 0.5 * np.minimum(area(a), area(b))
-        stops_short = (_length(b) > LONGEST_FINE_BOX) & (_length(a) > 1.05 * _length(b)) & (coarse.scores[c] >= SURE)
-        fine_wins = (fine.scores[f] >= coarse.scores[c].clip(max=SURE)) & ~stops_short
+        rivals, fine_wins = contest(Scored(coarse.boxes[c], coarse.scores[c]), Scored(fine.boxes[f], fine.scores[f]))
         coarse_stays[c[rivals & fine_wins]] = False
         fine_stays[f[rivals & coarse_stays[c]]] = False
     scores = np.concatenate([fine.scores[fine_stays], coarse.scores[coarse_stays]])

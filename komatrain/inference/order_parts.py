@@ -27,11 +27,15 @@ class Part:
     reaching: Array
     """Those, and any of earlier parts that reach into it."""
 
+    @classmethod
+    def whole(cls, page: Page) -> "Part":
+        return cls(page, np.arange(len(page.regions)), np.arange(len(page.regions)))
+
 
 def parts_of(page: Page, boxes: Array) -> Iterator[Part]:
     """In reading order. Each cut is at the widest gap within reach, or else where regions overlap least."""
     if len(boxes) <= MOST_AT_ONCE:
-        yield Part(page, np.arange(len(boxes)), np.arange(len(boxes)))
+        yield Part.whole(page)
         return
     axis = 0 if page.size[0] > SIDEWAYS * page.size[1] else 1
     low, high = boxes[:, axis], boxes[:, axis + 2]

@@ -1,6 +1,6 @@
 """Reading order: panels by the ranker, and text by its panel or its own place between panels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from msgspec.structs import replace
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from komatrain.errors import UserError
 from komatrain.evaluation.order import Attempt, ordered_boxes
 from komatrain.geometry import Array, boxes_of
-from komatrain.inference.order_parts import parts_of
+from komatrain.inference.order_parts import Part, parts_of
 from komatrain.models.ranker.onnx_file import Ranker, ranker_inputs
 from komatrain.models.ranker.text_order import text_places
 from komatrain.pages import Page
@@ -22,14 +22,15 @@ def text_order(page: Page, texts: Array, panels: Array) -> tuple[Array, Array]:
     return places[0].astype(int), holders[0].astype(int)
 
 
-def with_order(page: Page, ranker: Ranker) -> Page:
+def with_order(page: Page, ranker: Callable[[Page, Array], tuple[Array, float]], whole: bool = False) -> Page:
+    """With `whole`, the ranker is asked once, however many regions there are."""
     if page.direction is None:
         raise UserError(f"Nothing says which way {page.book} reads. Add --direction rtl or --direction ltr.")
     boxes, labels = boxes_of(page.regions), np.array([region.label for region in page.regions], dtype=object)
     places, holders = np.zeros(len(boxes), dtype=int), np.full(len(boxes), -1)
     placed = dict.fromkeys(["panel", *labels], 0)
     confidence = 1.0
-    for part in parts_of(page, boxes):
+    for part in [Part.whole(page)] if whole else parts_of(page, boxes):
         for label in placed:  # panels first
             own = part.own[labels[part.own] == label]
             if not len(own):

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from komatrain.geometry import Array, area, as_box, as_boxes, boxes_of, grow, overlap, room_in, short_side
+from komatrain.geometry import Array, area, as_box, as_boxes, boxes_of, grow, namespace, overlap, room_in, short_side
 from komatrain.labels import PANEL, TEXT
 from komatrain.pages import Page
 
@@ -18,16 +18,17 @@ PANELS_AT_ONCE = 200
 
 def _grown_over(wanted: Array, owns: Array, crops: Array, panels: Array) -> Array:
     """Each crop, with the `wanted` boxes that it `owns`, unless it would then hold too much of another panel."""
-    held = np.concatenate([np.where(owns[..., None], wanted, crops[:, None]), crops[:, None]], axis=1)
-    grown = np.concatenate([held[..., :2].min(axis=1), held[..., 2:].max(axis=1)], axis=1)
-    foreign = (overlap(grown[:, None], panels) - overlap(panels[:, None], panels)) / area(panels)
-    return np.where((foreign.max(axis=1, initial=0) <= MOST_FOREIGN)[:, None], grown, crops)
+    xp = namespace(crops)
+    held = xp.concat([xp.where(owns[..., None], wanted, crops[:, None, :]), crops[:, None, :]], axis=1)
+    grown = xp.concat([xp.min(held[..., :2], axis=1), xp.max(held[..., 2:], axis=1)], axis=1)
+    foreign = (overlap(grown[:, None, :], panels) - overlap(panels[:, None, :], panels)) / area(panels)
+    return xp.where((xp.max(foreign, axis=1) <= MOST_FOREIGN)[:, None], grown, crops)
 
 
 def holding_lettering(panels: Array, crops: Array, texts: Array, window: Array) -> Array:
-    """The panels' crops, grown. It has no loop or branch, so that it can be part of an exported graph."""
-    share = overlap(panels[:, None], texts) / area(texts)
-    owns = (share > OWN_SHARE) & (share >= share.max(axis=0, initial=0)) & (share < 1)
+    """The crops of one or more panels, grown. It has no loop or branch, so that it can be part of a bundle's graph."""
+    share = overlap(panels[:, None, :], texts) / area(texts)
+    owns = (share > OWN_SHARE) & (share >= namespace(share).max(share, axis=0)) & (share < 1)
     with_margin = grow(texts, room_in(texts, window), MARGIN * short_side(texts))
     # Where there is no room for the margin, there may still be for the lettering.
     return _grown_over(with_margin, owns, _grown_over(texts, owns, crops, panels), panels)

@@ -9,7 +9,7 @@ import numpy as np
 
 from komatrain.datasets.page_scale import PAGE_ASPECT, is_strip
 from komatrain.evaluation.operating_point import Scored
-from komatrain.geometry import Array, greedy_pairs, hull, intersection, iou
+from komatrain.geometry import Array, greedy_pairs, hull, intersection, iou, namespace
 
 STRIP_OVERLAP = 1 / 3
 NEAR_AN_EDGE = 0.025
@@ -46,6 +46,16 @@ def grid_for(width: int, height: int, tile: tuple[int, int]) -> list[list[Tile]]
     return [[Tile((x0, y0, x1, y1)) for y0, y1 in _spans(height, tile[1])] for x0, x1 in _spans(width, tile[0])]
 
 
+def link_strengths(a: Scored, b: Scored, a_cut: Array, b_cut: Array, band: Array) -> Array:
+    """For each pair of two tiles' boxes: how surely they are one region that was cut. 0 if they aren't."""
+    xp = namespace(band)
+    agreement = iou(intersection(a.boxes, band)[:, None, :], intersection(b.boxes, band))
+    weaker = xp.minimum(a.scores[:, None], b.scores)
+    stronger = xp.maximum(a.scores[:, None], b.scores)
+    linkable = (a_cut[:, None] | b_cut) & (agreement > 0.5) & (weaker > 0.1 * stronger)
+    return xp.where(linkable, agreement * weaker, 0.0)
+
+
 class _Seam:
     """Two neighbouring tiles' boxes, and the band of the page that both tiles see."""
 
@@ -67,12 +77,7 @@ class _Seam:
 
     def links(self) -> list[tuple[int, int]]:
         """One-to-one pairs of boxes, one of them cut, that agree within the band. The surest come first."""
-        a, b = self.a, self.b
-        agreement = iou(intersection(a.boxes, self.band)[:, None], intersection(b.boxes, self.band))
-        weaker = np.minimum(a.scores[:, None], b.scores)
-        stronger = np.maximum(a.scores[:, None], b.scores)
-        linkable = (self.a_cut[:, None] | self.b_cut) & (agreement > 0.5) & (weaker > 0.1 * stronger)
-        return greedy_pairs(np.where(linkable, agreement * weaker, 0))
+        return greedy_pairs(link_strengths(self.a, self.b, self.a_cut, self.b_cut, self.band))
 
 
 def _chains(tiles: Sequence[Tile], found: Sequence[Scored]) -> tuple[Array, Array]:

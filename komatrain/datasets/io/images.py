@@ -22,6 +22,10 @@ from komatrain.errors import UserError
 from komatrain.geometry import Array
 from komatrain.pages import Page
 
+REDUCTIONS = (2, 4, 8)
+"""A JPEG can be decoded this many times smaller, each pixel being the mean of a square."""
+FAINTEST_INK = 24
+
 
 class Address(NamedTuple):
     """Where a file is: on disk, an entry of an archive, or a page of a PDF or TIFF."""
@@ -124,6 +128,17 @@ def resized(pixels: Array, width: int, height: int) -> Array:
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
 
 
+def _reduced(pixels: Array, scale: float) -> Array:
+    """As a JPEG would have been decoded, so that a page's format doesn't change what a model sees of it."""
+    spare = min(side // math.ceil(side * scale) for side in pixels.shape[:2])
+    for _ in range(sum(factor <= spare for factor in REDUCTIONS)):
+        height, width = pixels.shape[:2]
+        if height % 2 or width % 2:
+            pixels = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+        pixels = resized(pixels, pixels.shape[1] // 2, len(pixels) // 2)
+    return pixels
+
+
 def single_channel_if_grey(pixels: Array) -> Array:
     if pixels.ndim == 2:
         return pixels
@@ -168,7 +183,8 @@ def load_page_at(page: Page, scales: Sequence[float]) -> list[Array]:
             image = load_image(address_of(page), scale)
             pixels = single_channel_if_grey(window_of(page, image))
             is_whole = image.shape[1] == page.width
-        scaled[scale] = resized(pixels, *(max(1, round(side * scale)) for side in page.size))
+        size = (max(1, round(side * scale)) for side in page.size)
+        scaled[scale] = resized(_reduced(pixels, scale) if is_whole else pixels, *size)
     return [scaled[scale] for scale in scales]
 
 
@@ -195,7 +211,7 @@ def _drawn_from_slices(strip: Strip, scales: Sequence[float]) -> list[Array]:
 def is_blank(pixels: Array) -> bool:
     """No ink: scanner noise and tinted paper don't count."""
     smooth = cv2.blur(pixels, (3, 3))
-    return all(np.ptp(channel) < 24 for channel in cv2.split(smooth))
+    return all(np.ptp(channel) < FAINTEST_INK for channel in cv2.split(smooth))
 
 
 def encode(pixels: Array, suffix: str, quality: int = 92) -> bytes:

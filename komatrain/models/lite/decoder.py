@@ -18,7 +18,9 @@ def _peaks(scores: Tensor) -> Tensor:
     best = scores.amax(dim=1, keepdim=True)
     behind = functional.max_pool2d(best, 3, stride=1, padding=1) - best
     merit = (best - 100 * behind).flatten(1)
-    return merit.topk(max(FEWEST_CANDIDATES, merit.shape[1] // CELLS_PER_CANDIDATE), dim=1).indices
+    spare = merit.shape[1] // CELLS_PER_CANDIDATE - FEWEST_CANDIDATES
+    # Not max(), whose choice a trace would keep for every size of picture.
+    return merit.topk(FEWEST_CANDIDATES + (spare + abs(spare)) // 2, dim=1).indices
 
 
 class Decoder(nn.Module):
