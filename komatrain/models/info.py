@@ -1,10 +1,11 @@
 """What a detector's file says about itself, and the interface that all its runtimes share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from komatrain.errors import UserError
 from komatrain.evaluation.operating_point import OperatingPoint, untuned
@@ -38,6 +39,12 @@ class DetectorInfo(Struct, frozen=True):
     """Format version 1 knew no other."""
     any_size: bool = False
     """Whether pages are also looked at in other sizes than `size`. See `inference/looks.py`."""
+    style_points: dict[str, dict[Label, OperatingPoint]] = {}
+    """What suits each style alone. `points` is shared by them all."""
+
+    def for_style(self, style: str | None) -> "DetectorInfo":
+        """With that style's operating points, where it has any."""
+        return replace(self, points=self.points | self.style_points.get(style or "", {}))
 
     def spec(self, label: Label) -> LabelSpec:
         return spec_of(label, self.label_specs)
@@ -48,6 +55,17 @@ class DetectorInfo(Struct, frozen=True):
     @property
     def labels(self) -> tuple[Label, ...]:
         return tuple(dict.fromkeys(label for label in self.classes if label))
+
+
+def require_style(style: str | None, infos: Iterable[DetectorInfo]) -> None:
+    """One of the models must know the style. The others keep their shared points."""
+    known = sorted({name for info in infos for name in info.style_points})
+    if style is None or style in known:
+        return
+    mend = (
+        f"They know {', '.join(known)}." if known else "A model gets them by training on books with `prepare --style`."
+    )
+    raise UserError(f"None of the models has an operating point for --style {style}. {mend}")
 
 
 def parse_info(text: str, where: object) -> DetectorInfo:
