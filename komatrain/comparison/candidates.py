@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from komatrain.comparison.classical import classical
 from komatrain.comparison.fragments import merged_fragments
@@ -14,14 +15,16 @@ from komatrain.console import track
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.corpus.sections import on_sections
 from komatrain.datasets.ingest.predictions import read_predictions
+from komatrain.datasets.io.images import load_page
 from komatrain.errors import UserError, nearest
 from komatrain.evaluation.matching import Matcher
 from komatrain.evaluation.operating_point import OperatingPoint, Scored
 from komatrain.geometry import boxes_of
+from komatrain.inference.bundle import Bundle, is_bundle
 from komatrain.inference.detection import detect
 from komatrain.inference.views import NOTHING, Found
 from komatrain.labels import Label, in_usual_order
-from komatrain.models.info import Network
+from komatrain.models.info import DetectorInfo, Network
 from komatrain.models.loading import load_model
 from komatrain.models.locating import MODEL_SUFFIXES, SHIPPED, files_of, model_file
 from komatrain.models.ranker.onnx_file import Ranker
@@ -32,6 +35,11 @@ from komatrain.runs.lineage import Lineage
 _BYTE_ORDER_MARKS_AND_SPACE = b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n"
 
 
+def _scored(page: Page, label: Label) -> Scored:
+    regions = page.labelled(label)
+    return Scored(boxes_of(regions), np.array([1.0 if region.score is None else region.score for region in regions]))
+
+
 @dataclass
 class Candidate:
     name: str
@@ -39,20 +47,25 @@ class Candidate:
     found: dict[str, Found] = field(default_factory=dict)
     """By page name. A page that the candidate lacks is absent."""
     lines: dict[str, Page] = field(default_factory=dict)
-    """A prediction file's own regions, if it gives any crops or order."""
+    """A bundle's own regions, or a prediction file's, if it gives any crops or order."""
     points: Mapping[Label, OperatingPoint] = field(default_factory=dict)
     tuned_on: Sequence[str] = ()
     lineage: Lineage | None = None
     network: Network | None = None
     ranker: Ranker | None = None
+    bundle: Bundle | None = None
     found_in_a_file: bool = False
     images: Collection[str] = ()
     """Those that a prediction file names."""
 
     @property
+    def infos(self) -> Sequence[DetectorInfo]:
+        return self.bundle.info.detectors if self.bundle else [self.network.info] if self.network else []
+
+    @property
     def main_labels(self) -> Collection[Label]:
         """A model's first. A file, or the baseline, may stand for a text detector and a panel detector at once."""
-        return self.labels[:1] if self.network else {*self.labels[:1], "panel"}
+        return [info.labels[0] for info in self.infos] or {*self.labels[:1], "panel"}
 
     def found_on(self, pages: Sequence[Page], label: Label) -> list[Scored]:
         return [self.found.get(page.name, {}).get(label, NOTHING) for page in pages]
@@ -62,11 +75,17 @@ class Candidate:
         regions = [region for line in self.lines.values() for region in line.regions]
         return any(region.crop for region in [region for region in regions if region.label == label] or regions)
 
+    def _found_on_page(self, page: Page) -> Found:
+        if self.bundle is None:
+            return classical(page)
+        self.lines[page.name] = line = self.bundle(replace(page, regions=()), load_page(page))
+        return {label: _scored(line, label) for label in self.labels}
+
     def run_on(self, pages: Sequence[Page]) -> None:
         if self.found_in_a_file or not self.labels:
             return
         pages = [page for page in pages if page.name not in self.found and set(page.annotated) & set(self.labels)]
-        results = detect(self.network, pages) if self.network else threaded_map(classical, pages)
+        results = detect(self.network, pages) if self.network else threaded_map(self._found_on_page, pages)
         self.found |= dict(zip((page.name for page in pages), track(results, self.name, len(pages)), strict=True))
 
 
@@ -107,12 +126,20 @@ def _from_file(name: str, corpus: Corpus, class_map: Mapping[str, str], merge_fr
     for key, page in lines.items():
         found = {}
         for label in candidate.labels:
-            regions = page.labelled(label)
-            found[label] = Scored(boxes_of(regions), np.array([1.0 if r.score is None else r.score for r in regions]))
+            found[label] = _scored(page, label)
             if merge_fragments and label == "text":
                 found[label] = merged_fragments(found[label])
         candidate.found[key] = found
     return candidate
+
+
+def _from_bundle(name: str) -> Candidate:
+    bundle = Bundle(name)
+    infos = bundle.info.detectors
+    lineages = [info.lineage for info in (*infos, bundle.info.ranker) if info]
+    lineage = Lineage(pages=tuple(page for own in lineages for page in own.pages))
+    tuned_on = [page for info in infos for page in info.tuned_on]
+    return Candidate(name, bundle.labels, points=bundle.points, tuned_on=tuned_on, lineage=lineage, bundle=bundle)
 
 
 def candidate_files(name: str) -> list[Path]:
@@ -121,6 +148,8 @@ def candidate_files(name: str) -> list[Path]:
 
 
 def load_candidate(name: str, corpus: Corpus, class_map: Mapping[str, str], merge_fragments: bool = False) -> Candidate:
+    if is_bundle(name):
+        return _from_bundle(name)
     if model_file(name):
         model = load_model(name, class_map)
         if isinstance(model, Ranker):

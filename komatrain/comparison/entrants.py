@@ -13,6 +13,7 @@ from komatrain.evaluation.ready import Truth
 from komatrain.evaluation.scoring import Entrant
 from komatrain.geometry import as_boxes
 from komatrain.labels import BUILT_IN, Label, LabelSpec, Policy
+from komatrain.models.info import require_style
 from komatrain.pages import Page
 
 _AS_GIVEN = OperatingPoint(0, "uniform", 0)
@@ -27,10 +28,14 @@ class PointOptions:
     padding: tuple[Policy, float] | None = None
     merge_fragments: bool = False
     area_budgets: Mapping[Label, float] = field(default_factory=dict)
+    style: str | None = None
+    """Models take this style's operating points, where they have any."""
 
     def __post_init__(self) -> None:
         if self.tune and self.sets_the_point:
             raise UserError("Give --tune, or --conf and --pad, not both.")
+        if self.tune and self.style:
+            raise UserError("--style chooses a stored operating point, and --tune a new one. Give one of them.")
         if self.confidence is not None and not 0 <= self.confidence <= 1:
             raise UserError(f"--conf can't be {self.confidence:g}. Give a confidence from 0 to 1.")
         for budget in self.area_budgets.values():
@@ -54,7 +59,8 @@ def shared_specs(corpus: Corpus, candidates: Sequence[Candidate], options: Point
     """For each of the corpus's labels, the one spec by which all the candidates are judged."""
     for label in options.area_budgets:
         require_choice("The label in --area-budget", label, corpus.labels)
-    infos = [candidate.network.info for candidate in candidates if candidate.network]
+    infos = [info for candidate in candidates for info in candidate.infos]
+    require_style(options.style, infos)
     specs = []
     for label in corpus.labels:
         stored = [spec for info in infos for spec in info.label_specs if spec.name == label and label in info.labels]
@@ -75,13 +81,17 @@ def _searched(candidate: Candidate, validation: Truth) -> OperatingPoint:
     return search(validation, candidate.found_on(validation.pages, validation.label))
 
 
+def _was_tuned_on(candidate: Candidate, pages: Sequence[Page]) -> bool:
+    return bool(candidate.tuned_on) and not set(candidate.tuned_on).isdisjoint(map(identity, pages))
+
+
 def _with_own_crops(candidate: Candidate, truth: Truth, missing: int, confidence: float) -> Entrant:
     found, crops = [], []
     for page, one in zip(truth.pages, candidate.found_on(truth.pages, truth.label), strict=True):
         regions = candidate.lines[page.name].labelled(truth.label) if page.name in candidate.lines else []
         found.append(one.above(confidence))
         crops.append(as_boxes(region.crop or region.box for region in regions)[one.scores >= confidence])
-    return Entrant(candidate.name, truth, found, None, crops, missing)
+    return Entrant(candidate.name, truth, found, None, crops, missing, _was_tuned_on(candidate, truth.pages))
 
 
 def entrant_of(candidate: Candidate, truth: Truth, validation: Truth, options: PointOptions) -> Entrant:
@@ -91,8 +101,9 @@ def entrant_of(candidate: Candidate, truth: Truth, validation: Truth, options: P
     regrouped = options.merge_fragments and label == "text"
     if candidate.has_crops(label) and not (options.tune or options.padding or regrouped):
         return _with_own_crops(candidate, truth, missing, options.confidence or 0)
-    stored = candidate.points.get(label)
-    as_predict_runs_it = candidate.network.info.point(label) if candidate.network else None
+    info = next((own.for_style(options.style) for own in candidate.infos if label in own.labels), None)
+    stored = (info.points if info else candidate.points).get(label)
+    as_predict_runs_it = info.point(label) if info else None
     too_few = tuned_here = False
     if options.sets_the_point:
         point = options.applied_to(as_predict_runs_it or _AS_GIVEN)
@@ -105,7 +116,7 @@ def entrant_of(candidate: Candidate, truth: Truth, validation: Truth, options: P
         point = _searched(candidate, validation)
         tuned_here = not {page.name for page in validation.pages}.isdisjoint(page.name for page in pages)
     if point is stored:
-        tuned_here = not set(candidate.tuned_on).isdisjoint(map(identity, pages))
+        tuned_here = _was_tuned_on(candidate, pages)
     found = candidate.found_on(pages, label)
     crops = [point.crops(one, page.bounds) for one, page in zip(found, pages, strict=True)]
     return Entrant(candidate.name, truth, found, point, crops, missing, tuned_here, too_few)

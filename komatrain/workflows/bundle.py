@@ -1,9 +1,110 @@
 """`komatrain export --to bundle`: several models as one ONNX file, from a page's pixels to its ordered crops."""
 
-from collections.abc import Sequence
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
 
-from komatrain.files import PathLike
-from komatrain.runs.folder import ExportRecord
+from msgspec.structs import replace
+
+from komatrain.comparison.entrants import people_labelled
+from komatrain.console import say, track
+from komatrain.datasets.corpus.corpus import Corpus
+from komatrain.datasets.io.images import load_page
+from komatrain.errors import UserError
+from komatrain.evaluation.ready import Judgement, Truth, stacked
+from komatrain.files import PathLike, as_list, replacing
+from komatrain.geometry import as_boxes
+from komatrain.inference.bundle import Bundle
+from komatrain.inference.pipeline import Pipeline
+from komatrain.labels import LabelSpec
+from komatrain.models.locating import files_of, require_model_file
+from komatrain.outputs import Outputs
+from komatrain.pages import Page, Region
+from komatrain.parallel import threaded_map
+from komatrain.runs.folder import ExportRecord, RunFolder
+from komatrain.workflows.generate import generate
+
+GENERATED_BOOKS, GENERATED_PAGES = 4, 3
+Regions = dict[Page, Sequence[Region]]
+
+
+def _truths(
+    specs: Sequence[LabelSpec], own: Sequence[Corpus | None], given: Corpus | None, scratch: Path
+) -> list[Truth]:
+    """For each detector's main label: the validation pages of `given`, else its own, else generated ones."""
+
+    @cache
+    def generated() -> Sequence[Page]:
+        return generate(scratch, books=GENERATED_BOOKS, pages=GENERATED_PAGES, height=1170).pages
+
+    def truth_in(corpus: Corpus | None, spec: LabelSpec) -> Truth:
+        return Truth.where_annotated(people_labelled(corpus, "val") if corpus else [], spec)
+
+    if given and not any(len(truth_in(given, spec)) for spec in specs):
+        labels = " or ".join(spec.name for spec in specs)
+        raise UserError(f"{given.folder} has no validation {labels} to check the bundle on. Give another --data.")
+    truths = [
+        truth_in(given, spec) or truth_in(corpus, spec) or Truth.where_annotated(generated(), spec)
+        for spec, corpus in zip(specs, own, strict=True)
+    ]
+    for truth in truths:
+        if not len(truth):
+            raise UserError(f"There are no pages with {truth.label} to check the bundle on. Give some with --data.")
+    return truths
+
+
+def _on_pages(find: Callable[[Page], Sequence[Region]], pages: Sequence[Page], doing: str) -> Regions:
+    found = threaded_map(lambda page: find(replace(page, regions=())), pages)
+    return dict(zip(pages, track(found, doing, len(pages)), strict=True))
+
+
+def _judged(truth: Truth, regions: Regions) -> Judgement:
+    crops = [as_boxes(r.crop or r.box for r in regions[page] if r.label == truth.label) for page in truth.pages]
+    return truth.judge(*stacked(crops))
+
+
+def _milliseconds_a_page(bundle: Bundle, pages: Sequence[Page]) -> float:
+    """From decoded pixels to crops, on one core."""
+    times = []
+    for page in pages[:7]:
+        pixels, started = load_page(page), time.perf_counter()
+        bundle.regions(page, pixels)
+        times.append(1000 * (time.perf_counter() - started))
+    return statistics.median(times)
+
+
+def _scored(path: Path, name: str, detectors: Sequence[Path], truths: Sequence[Truth]) -> ExportRecord:
+    """Against `predict`. The figures are over all the main labels' regions, and each label must pass."""
+    from komatrain.workflows.export import survives  # which imports this file
+
+    bundle, reference = Bundle(path), Pipeline(detectors)
+    reference.points = bundle.points
+
+    def predicted(page: Page) -> list[Region]:
+        return [region for half in reference(page, may_split=page.window is None) for region in half.regions]
+
+    pages = list(dict.fromkeys(page for truth in truths for page in truth.pages))
+    expected = _on_pages(predicted, pages, "running the models")
+    found = _on_pages(lambda page: bundle.regions(page, load_page(page)), pages, "running the bundle")
+    judged = [_judged(truth, found) for truth in truths]
+    before = [int(_judged(truth, expected).is_ready.sum()) for truth in truths]
+    after = [int(one.is_ready.sum()) for one in judged]
+    for truth, was, now in zip(truths, before, after, strict=True):
+        say(f"{truth.label}: {now:,} of {len(truth):,} regions are ready, and {was:,} before the export.")
+    regions = sum(map(len, truths))
+    return ExportRecord(
+        file=name,
+        megabytes=path.stat().st_size / 1e6,
+        milliseconds=_milliseconds_a_page(bundle, pages),
+        ready=sum(after) / regions,
+        reference_ready=sum(before) / regions,
+        regions_lost=sum(before) - sum(after),
+        passed=all(survives(was, now, "fp32") for was, now in zip(before, after, strict=True)),
+        area_ratio=judged[0].median_area_ratio if len(judged) == 1 else None,
+    )
 
 
 def export_bundle(
@@ -14,4 +115,29 @@ def export_bundle(
     style: str | None = None,
     overwrite: bool = False,
 ) -> ExportRecord:
-    raise NotImplementedError
+    """Write runs, weights files and shipped models as one ONNX file, and score it by ready against them."""
+    models = as_list(models)
+    if Path(out).suffix.lower() != ".onnx":
+        raise UserError(f"A bundle is an ONNX file. Give --out a name that ends in .onnx, not {out}.")
+    runs = {require_model_file(model): RunFolder(model) for model in models if RunFolder(model).exists}
+    given = Corpus.load(data) if data else None
+    outputs = Outputs(
+        [*(file for model in models for file in files_of(model)), *(given.files if given else ())], overwrite
+    )
+    path = outputs.file(out)
+    from komatrain.export.bundle.contents import Contents
+
+    contents = Contents.read(models, style)
+    own = [Corpus.load(runs[file].corpus) if file in runs else None for file in contents.detectors]
+    outputs.protect(file for corpus in own if corpus for file in corpus.files)
+    specs = [info.spec(info.labels[0]) for info in contents.info.detectors]
+    with tempfile.TemporaryDirectory() as folder:
+        truths = _truths(specs, own, given, Path(folder) / "corpus")
+        for truth in truths:
+            load_page(truth.pages[0], 1 / 8)  # images that have moved are better met before the graph is traced
+        say("Tracing the bundle's graph.")
+        with replacing(path) as scratch:
+            scratch.write_bytes(contents.serialised())
+            record = _scored(scratch, path.name, list(contents.detectors), truths)
+    say(contents.licence)
+    return record

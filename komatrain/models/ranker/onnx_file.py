@@ -45,6 +45,8 @@ def write_ranker(path: Path, classifier: Any, info: RankerInfo) -> None:
     import spox
     from skl2onnx import to_onnx
 
+    from komatrain.models.pruning import pruned
+
     columns = classifier.n_features_in_
     trees = to_onnx(
         classifier,
@@ -63,7 +65,7 @@ def write_ranker(path: Path, classifier: Any, info: RankerInfo) -> None:
     count = inputs["boxes"].dynamic_shape[0:1]
     raw = ndx.reshape(ndx.asarray(chances)[:, 1], ndx.concat([count, count]))[None, :, :]
     place, confidence = decode(ndx, raw, boxes, rtl, by_votes=info.features == "page")
-    model = ndx.build(inputs, {"order": ndx.astype(place[0, :], ndx.int32), "confidence": confidence})
+    model = pruned(ndx.build(inputs, {"order": ndx.astype(place[0, :], ndx.int32), "confidence": confidence}))
     onnx.helper.set_model_props(model, {METADATA_KEY: msgspec.json.encode(info).decode()})
     write_file(path, model.SerializeToString())
 
