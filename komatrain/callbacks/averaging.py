@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import pytorch_lightning as pl
@@ -53,6 +54,10 @@ class Averaging(pl.Callback):
             for buffer in self._average.buffers():
                 torch.distributed.broadcast(buffer, 0)
         return self._average
+
+    def restart_from(self, weights: Mapping[str, torch.Tensor]) -> None:
+        self._live.load_state_dict(weights)
+        self._average.load_state_dict(weights)
 
     def state_dict(self) -> dict[str, Any]:
         return {"weights": self._average.state_dict(), "updates": self._updates}

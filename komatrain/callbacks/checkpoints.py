@@ -44,7 +44,7 @@ class Checkpoints(pl.callbacks.Checkpoint):
         trainer.should_stop = trainer.strategy.reduce_boolean_decision(trainer.should_stop, all=False)
         self.state.done = trainer.should_stop
         trainer.save_checkpoint(self.run.last, weights_only=False)
-        if trainer.is_global_zero:
+        if trainer.is_global_zero and self.state.history:  # a fold scores no epoch
             write_csv(self.run.results_file, self.state.history)
 
     def on_save_checkpoint(

@@ -22,14 +22,16 @@ def describe(row: Row) -> str:
 
 
 class ShowProgress(pl.Callback):
-    def __init__(self, state: RunState) -> None:
+    def __init__(self, state: RunState, stage: str = "") -> None:
+        """A `stage` is shown in place of the epoch."""
+        self.stage = stage
         self.state = state
         self.bar = progress_bar()
         self.task = self.bar.add_task("training", total=1.0)
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if self.state.epochs:
-            say(f"Resuming after epoch {self.state.epochs}.")
+            say(f"Resuming {self.stage}." if self.stage else f"Resuming after epoch {self.state.epochs}.")
         elif self.state.history:
             say(f"Starting weights: {describe(self.state.history[0])}")
         self.bar.start()
@@ -37,14 +39,15 @@ class ShowProgress(pl.Callback):
     def on_train_batch_end(self, *_: Any) -> None:
         best = self.state.best
         ready = f", best ready {best['val/ready']:.1%}" if best else ""
-        self.bar.update(self.task, completed=self.state.progress, description=f"epoch {self.state.epochs + 1}{ready}")
+        description = self.stage or f"epoch {self.state.epochs + 1}{ready}"
+        self.bar.update(self.task, completed=self.state.progress, description=description)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        if self.stage:
+            return
         row = self.state.history[-1]
-        say(
-            f"Epoch {row['epoch']}, {row['seconds']:.0f} s: "
-            f"{describe(row)}{'  (best)' if row is self.state.best else ''}"
-        )
+        mark = "  (kept)" if self.state.few_regions else "  (best)"
+        say(f"Epoch {row['epoch']}, {row['seconds']:.0f} s: {describe(row)}{mark if row is self.state.best else ''}")
 
     def on_train_end(self, *_: Any) -> None:
         self.bar.stop()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from komatrain.configs.schema import TrainConfig
+from komatrain.evaluation.evidence import wilson_interval
 
 Row = dict[str, Any]
 
@@ -14,6 +15,8 @@ class RunState:
     config: TrainConfig
     updates_per_epoch: int
     clock_start: float = field(default_factory=time.monotonic)
+    few_regions: float | None = None
+    """How many regions the figures rest on, if those are too few to tell close epochs apart."""
     epochs: int = 0
     updates: int = 0
     seconds: float = 0.0
@@ -24,6 +27,10 @@ class RunState:
     losses: list[float] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
     """What the run must say of its result."""
+    ready_before: list[bool] = field(default_factory=list)
+    """Which validation regions the starting weights have ready, at their own operating point."""
+    ready_kept: list[bool] = field(default_factory=list)
+    """The same for the epoch that is kept."""
     update_was_finite: bool = True
     done: bool = False
 
@@ -51,11 +58,28 @@ class RunState:
 
     @property
     def best(self) -> Row | None:
-        """The earliest epoch with the highest ready, mean share breaking ties."""
-        return max(self.history, key=lambda row: (row["val/ready"], row["val/mean_share"]), default=None)
+        """The earliest epoch with the highest ready, mean share breaking ties.
+
+        On few regions, it is the latest epoch that can't be told apart from that one.
+        """
+        highest = max(self.history, key=lambda row: (row["val/ready"], row["val/mean_share"]), default=None)
+        if highest is None or not self.few_regions:
+            return highest
+        floor, _ = wilson_interval(highest["val/ready"], self.few_regions)
+        return next(row for row in reversed(self.history) if row["val/ready"] >= floor)
 
     def saved(self) -> Row:
-        names = ("epochs", "updates", "seconds", "scoring_seconds", "history", "caveats", "done")
+        names = (
+            "epochs",
+            "updates",
+            "seconds",
+            "scoring_seconds",
+            "history",
+            "caveats",
+            "ready_before",
+            "ready_kept",
+            "done",
+        )
         return {name: getattr(self, name) for name in names}
 
     def restore(self, saved: Row) -> None:

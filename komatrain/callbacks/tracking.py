@@ -69,11 +69,11 @@ class WandbTracking(pl.Callback):
         import wandb
 
         selection, pictures = self.selection, []
-        for page, found in zip(selection.pages[:4], selection.found, strict=False):
+        for page, found in zip(selection.validation.pages[:4], selection.found, strict=False):
             regions = [
-                r for label, point in selection.points.items() for r in as_regions(label, found[label], point, page)
+                r for label, own in selection.points.items() for r in as_regions(label, found[label], own.shared, page)
             ]
-            pixels = selection.cache.pixels(page, selection.info.size)
+            pixels = selection.validation.cache.pixels(page, selection.info.size)
             pictures.append(wandb.Image(draw_regions(replace(page, regions=tuple(regions)), pixels), caption=page.name))
         return pictures
 

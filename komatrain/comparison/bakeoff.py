@@ -1,6 +1,6 @@
 """Candidates' crops on one split, each at its own operating point. `evaluate` and a sweep's leaderboard use it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,11 +12,13 @@ from komatrain.comparison.stress import judge_under_stress
 from komatrain.console import track
 from komatrain.datasets.corpus.corpus import Corpus, identity
 from komatrain.errors import UserError
+from komatrain.evaluation.figures import Assessment
 from komatrain.evaluation.legibility import Ocr, legibility
 from komatrain.evaluation.ready import Truth
 from komatrain.evaluation.report import Chart, write_report
 from komatrain.evaluation.results import CandidateResult, LabelResult
 from komatrain.evaluation.scoring import Entrant, compare, sensitivity_charts
+from komatrain.evaluation.summary import plain_summary
 from komatrain.evaluation.tables import Table, result_tables
 from komatrain.evaluation.tesseract import Tesseract
 from komatrain.files import PathLike, as_list
@@ -38,6 +40,11 @@ def _training_curves(names: Sequence[str]) -> Chart:
             areas = [row.get("val/area_ratio") or None for row in rows]
             chart.add(name, minutes, [row["val/ready"] for row in rows], areas)
     return chart
+
+
+def _cross_validated(name: str) -> Assessment | None:
+    run = RunFolder(name)
+    return run.record.assessment if run.exists and run.record.folds else None
 
 
 def _is_blank(page: Page) -> bool:
@@ -92,7 +99,8 @@ class Bakeoff:
     def _compared(self, seed: int) -> list[Scores]:
         scores: list[Scores] = [{} for _ in self.candidates]
         for label, entrants in track(self.entrants.items(), "scoring"):
-            for number, result in zip(entrants, compare(list(entrants.values()), seed), strict=True):
+            contaminated = [one.name for one in self.candidates if self._pages_trained_on(one, {label})]
+            for number, result in zip(entrants, compare(list(entrants.values()), seed, contaminated), strict=True):
                 scores[number][label] = result
         return scores
 
@@ -114,11 +122,11 @@ class Bakeoff:
             for label, judged in judge_under_stress(network, self.pages, points, seed).items()
         }
 
-    def _pages_trained_on(self, candidate: Candidate, scores: Scores) -> int | None:
+    def _pages_trained_on(self, candidate: Candidate, labels: Set[Label]) -> int | None:
         if candidate.lineage is None:
             return None
         trained = set(candidate.lineage.pages)
-        reported = {page.name for page in self.pages if candidate.ranker or scores.keys() & set(page.annotated)}
+        reported = {page.name for page in self.pages if candidate.ranker or labels & set(page.annotated)}
         # A page with no image is known by its boxes, and a run may have seen it with or without the machine-made ones.
         return sum(
             not trained.isdisjoint((identity(page), identity(page.as_people_labelled_it())))
@@ -137,7 +145,7 @@ class Bakeoff:
         for number, (candidate, scores) in enumerate(zip(self.candidates, compared, strict=True)):
             if stress and candidate.network:
                 scores = self._with_stress(candidate.network, scores, seed)
-            trained_on = self._pages_trained_on(candidate, scores)
+            trained_on = self._pages_trained_on(candidate, scores.keys())
             panels = self.entrants.get("panel", {}).get(number)
             result = CandidateResult(
                 candidate=candidate.name,
@@ -145,6 +153,7 @@ class Bakeoff:
                 split_inside_a_book=self.split != "train" and self.corpus.splits_inside_a_book(self.split),
                 contaminated=bool(trained_on),
                 pages_trained_on=trained_on,
+                cross_validated=_cross_validated(candidate.name) if trained_on else None,
                 labels=scores,
                 ranker=str(order) if order and panels else None,
             )
@@ -158,6 +167,5 @@ class Bakeoff:
             _training_curves([candidate.name for candidate in self.candidates]),
         ]
         cards = [card for own in groups for entrant in own for card in entrant.cards()]
-        write_report(
-            path, f"Ready on {self.corpus.folder.name}, {self.split}", [*first, *result_tables(results)], charts, cards
-        )
+        title = f"Ready on {self.corpus.folder.name}, {self.split}"
+        write_report(path, title, plain_summary(results), [*first, *result_tables(results)], charts, cards)

@@ -49,6 +49,12 @@ class TrainConfig:
     generated: float = share(0.0, "The share of samples drawn from generated pages.")
     generated_pages: int = key(500, "How many different generated pages those come from.", low=1)
     replay: bool = key(True, "When `model.weights` is a run, mix in its corpus, so that its styles aren't forgotten.")
+    folds: int = key(
+        0,
+        "With few validation regions, cross-validate in this many folds, then train on all pages. Under 2: never.",
+        low=0,
+        high=10,
+    )
     optimizer: str = key(
         "AdamW",
         "Muon takes five times the learning rate that is set. MuSGD and `auto` are Ultralytics', for YOLO.",

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from komatrain.evaluation.evidence import Interval, effective_count, paired_interval, wilson_interval
 from komatrain.geometry import Array
 
 FEWEST_BOOKS = 5
 DRAWS = 4000
-Interval = tuple[float, float]
 
 
 def _resampled_means(group: Array, values: Array, rng: np.random.Generator) -> Array:
@@ -54,7 +54,7 @@ class Resampler:
         return "books" if all(stratum.by_book for stratum in self.strata) else "pages"
 
     def interval(self, values: Array, lowest: float = 0.0) -> Interval:
-        """Of the mean of a value for each item. For a paired difference, pass the differences and `lowest=-1`."""
+        """Of the share of items that are true. For a paired difference, pass the differences and `lowest=-1`."""
         from scipy.special import ndtr, stdtrit
 
         count = min(stratum.group.max() + 1 for stratum in self.strata)
@@ -65,7 +65,14 @@ class Resampler:
         # Plain percentiles are too narrow with few groups: widen them as Student's t widens the normal.
         tail = ndtr(np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025))
         low, high = np.quantile(means, [tail, 1 - tail])
-        return float(low), float(high)
+        # Groups that happen to agree resample to no width at all, though they are no surer than independent items.
+        least_low, least_high = self._if_independent(values, paired=lowest < 0)
+        return min(float(low), least_low), max(float(high), least_high)
+
+    def _if_independent(self, values: Array, paired: bool) -> Interval:
+        count = effective_count(len(one.group) for one in self.strata)
+        won, lost = (float(np.mean([own[one.items].mean() for one in self.strata])) for own in (values > 0, values < 0))
+        return paired_interval(won, lost, count) if paired else wilson_interval(won, count)
 
     def by_book(self, values: Array) -> dict[str, tuple[float, int]]:
         """Each book's mean, and how many items it has."""

@@ -34,12 +34,13 @@ class LevelledBoxes:
 
 @dataclass(frozen=True)
 class Grid:
-    """Both are indexed by policy, cap and level."""
+    """All are indexed by policy, cap and level."""
 
     figure: Array
     """Ready, or the mean share, with the styles weighing equally."""
     area: Array
     """The median area of the crops that gave the figure, over their regions'. Infinite where there is none."""
+    by_style: dict[str, Array]
 
 
 def _levels_up_to(level: Array) -> Array:
@@ -122,21 +123,23 @@ def _levels_as_first(region: Array, held_at: Array) -> Array:
     return held_at & ~seen
 
 
-def _by_level(truth: Truth, offers: Iterable[Sequence[Array]], levels: int) -> Iterator[tuple[float, float]]:
-    """The figure and the median area, when each region takes its best crop, and the smallest of equally good ones."""
+def _by_level(truth: Truth, offers: Iterable[Sequence[Array]], levels: int) -> Iterator[list[float]]:
+    """The median area, then each style's figure. A region takes its best crop, and the smallest of equals."""
     region, worth, ratio, held_at = map(np.concatenate, zip(*offers, strict=True))
     by_ratio = np.argsort(ratio)
     ranked = by_ratio[np.lexsort((-worth[by_ratio], region[by_ratio]))]
     held_at[ranked] = _levels_as_first(region[ranked], held_at[ranked])
     chosen = by_ratio[held_at[by_ratio] != 0]
     gain, ratio, held_at = (worth * truth.weights[region])[chosen], ratio[chosen], held_at[chosen]
+    styles = len(truth.styles)
+    style = sum((n * own for n, own in enumerate(truth.styles.values())), np.zeros(len(truth), int))[region[chosen]]
     for level in range(levels):
         own = np.flatnonzero(held_at & (1 << level) != 0)
         if len(own):
             middle = ratio[own[(len(own) - 1) // 2]], ratio[own[len(own) // 2]]
-            yield gain[own].sum(), sum(middle) / 2
+            yield [sum(middle) / 2, *np.bincount(style[own], gain[own], styles) * styles]
         else:
-            yield 0.0, np.inf
+            yield [np.inf, *np.zeros(styles)]
 
 
 def _by_cap(truth: Truth, found: LevelledBoxes, policy: Policy, caps: Sequence[float], by_share: bool) -> Array:
@@ -151,4 +154,5 @@ def _by_cap(truth: Truth, found: LevelledBoxes, policy: Policy, caps: Sequence[f
 def judge_grid(truth: Truth, found: LevelledBoxes, caps: Sequence[float], by_share: bool = False) -> Grid:
     """Ready at every setting, or with `by_share` the mean share. `caps` rise, and there are at most 31 levels."""
     table = np.array([_by_cap(truth, found, policy, caps, by_share) for policy in POLICIES])
-    return Grid(table[..., 0], table[..., 1])
+    by_style = {style: table[..., 1 + number] for number, style in enumerate(truth.styles)}
+    return Grid(table[..., 1:].sum(axis=-1) / max(1, len(by_style)), table[..., 0], by_style)

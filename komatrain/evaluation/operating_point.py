@@ -1,7 +1,7 @@
 """The operating point (confidence, padding policy, cap), and the search for the best one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from komatrain.errors import UserError, require_choice
+from komatrain.evaluation.evidence import effective_regions
 from komatrain.evaluation.grid import Grid, LevelledBoxes, judge_grid
 from komatrain.evaluation.ready import EPSILON, Judgement, Truth, stacked
 from komatrain.geometry import POLICIES, Array, pad
@@ -29,6 +30,9 @@ PRICE_OF_CROPS = 0.05
 PRICE_OF_POLICY = {"contact": 0.0, "uniform": 0.0, "even": 0.03}
 """`even` is for labels that are far looser than the boxes. A third policy mustn't win by chance."""
 _AFTER_POLICY_PRICE = np.array([1 - PRICE_OF_POLICY[policy] for policy in POLICIES])[:, None, None]
+REGIONS_A_STEP = 0.5
+"""What each step of confidence or cap away from a prior point must gain. Many regions outweigh that, and few don't."""
+REGIONS_A_POLICY = 2.0
 FEWEST_REGIONS = 20
 """With fewer validation regions than this, a label beside the main one keeps the point that it started with."""
 
@@ -114,10 +118,30 @@ class Settings:
         after_area = self.ready.figure * (1 - price_of_area(self.truth.spec)) ** doublings
         return after_area * _AFTER_POLICY_PRICE * (1 - PRICE_OF_CROPS) ** crops_per_region
 
+    def price_of_leaving(self, prior: OperatingPoint) -> Array:
+        """As a part of ready."""
+        levels = np.abs(
+            np.searchsorted(CONFIDENCES, self.confidences) - np.abs(CONFIDENCES - prior.confidence).argmin()
+        )
+        caps = np.abs(np.arange(len(CAPS)) - np.abs(np.subtract(CAPS, prior.cap)).argmin())
+        policies = np.not_equal(POLICIES, prior.policy)
+        regions = REGIONS_A_STEP * (levels + caps[:, None]) + REGIONS_A_POLICY * policies[:, None, None]
+        return regions / max(1.0, effective_regions(self.truth))
+
+    def keeping(self, floors: Sequence[Mapping[str, float]], allowed: Array) -> Array:
+        """Those that hold each style at its floor, by the first floors that any can. Else the nearest to the last."""
+        shortfall = np.zeros(allowed.shape)
+        for own in floors:
+            shortfall = np.max([floor - self.ready.by_style[style] for style, floor in own.items()], axis=0).clip(0)
+            if shortfall[allowed].min() <= EPSILON:
+                break
+        return allowed & (shortfall <= shortfall[allowed].min() + EPSILON)
+
     def best(self, merit: Array, allowed: Array, least_cap: float = 0) -> OperatingPoint:
         """The allowed setting of most merit. `least_cap` gives way where the best boxes aren't allowed that much."""
-        if least_cap:  # `even` would give a large box less than that
-            allowed = allowed & np.not_equal(POLICIES, "even")[:, None, None]
+        without_even = allowed & np.not_equal(POLICIES, "even")[:, None, None]
+        if least_cap and without_even.any():  # `even` would give a large box less than that
+            allowed = without_even
         policy, _, level = self._best_index(merit, allowed)
         least_cap = min(least_cap, np.compress(allowed[policy, :, level], CAPS).max())
         policy, cap, level = self._best_index(merit, allowed & np.greater_equal(CAPS, least_cap)[:, None])
@@ -130,11 +154,22 @@ class Settings:
         return policy[first], cap[first], level[first]
 
 
-def search(truth: Truth, found: Sequence[Scored], least_confidence: float = 0, least_cap: float = 0) -> OperatingPoint:
-    """The best setting within the crop budget and the area budget of `truth.spec`."""
+def search(
+    truth: Truth,
+    found: Sequence[Scored],
+    least_confidence: float = 0,
+    least_cap: float = 0,
+    prior: OperatingPoint | None = None,
+    floors: Sequence[Mapping[str, float]] = (),
+) -> OperatingPoint:
+    """The best setting within the crop budget and the area budget of `truth.spec`.
+
+    It stays near a `prior` unless the regions say otherwise, and keeps styles at their `floors` of ready.
+    """
     settings = Settings(truth, found, least_confidence)
     if (fitting := settings.within_area_budget(settings.ready)).any():
-        return settings.best(settings.net_ready(), fitting, least_cap)
+        merit = settings.net_ready() - (settings.price_of_leaving(prior) if prior else 0)
+        return settings.best(merit, settings.keeping(floors, fitting), least_cap)
     # With no ready crop to measure, the budget is held against the crop that has most of each region.
     if (fitting := (settings.ready.figure == 0) & settings.within_area_budget(settings.share)).any():
         return settings.best(settings.share.figure * _AFTER_POLICY_PRICE, fitting, least_cap)

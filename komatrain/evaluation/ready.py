@@ -51,6 +51,10 @@ class Truth:
         style = np.array([page.style or "" for page in self.pages])[self.page]
         return {str(name): style == name for name in np.unique(style)}
 
+    def pages_of(self, style: str) -> Array:
+        """Which pages are of a style."""
+        return np.array([(page.style or "") == style for page in self.pages], dtype=bool)
+
     @cached_property
     def weights(self) -> Array:
         """Region weights that sum to 1 and give each style an equal part."""

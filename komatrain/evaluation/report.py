@@ -14,6 +14,7 @@ from komatrain.datasets.io.images import encode
 from komatrain.datasets.page_scale import working_pixels
 from komatrain.errors import UserError
 from komatrain.evaluation.tables import Table
+from komatrain.evaluation.words import VERDICTS
 from komatrain.files import write_file
 from komatrain.geometry import Array
 from komatrain.labels import Label
@@ -86,7 +87,12 @@ def _picture(page: Page) -> str | None:
 
 
 def write_report(
-    path: Path, title: str, tables: Iterable[Table], charts: Sequence[Chart] = (), cards: Sequence[Card] = ()
+    path: Path,
+    title: str,
+    summary: Sequence[str],
+    tables: Iterable[Table],
+    charts: Sequence[Chart] = (),
+    cards: Sequence[Card] = (),
 ) -> None:
     cards = sorted(cards, key=lambda card: -len(card.failures))
     pages = list({card.page.name: card.page for card in cards}.values())
@@ -106,6 +112,8 @@ def write_report(
     )
     html = environment.get_template("report.html").render(
         title=title,
+        summary=summary,
+        verdicts=VERDICTS,
         tables=tables,
         charts=[(chart.title, _data_uri("image/svg+xml", draw_chart(chart))) for chart in charts if chart.lines],
         cards=cards,

@@ -6,7 +6,8 @@ import msgspec
 from msgspec import Struct
 
 from komatrain.errors import UserError
-from komatrain.evaluation.bootstrap import Interval
+from komatrain.evaluation.evidence import Interval
+from komatrain.evaluation.figures import Assessment, Figure
 from komatrain.evaluation.operating_point import OperatingPoint
 from komatrain.labels import Label
 
@@ -15,6 +16,8 @@ class BookResult(Struct, frozen=True):
     ready: float
     regions: int
     median_area_ratio: float | None = None
+    pages: int | None = None
+    interval: Interval | None = None
 
 
 class ShareRead(Struct, frozen=True):
@@ -46,6 +49,7 @@ class LabelResult(Struct, frozen=True, kw_only=True):
     ready: float
     ceiling: float
     regions: int
+    pages: int | None = None
     crops: int
     verdicts: dict[str, int]
     verdict_shares: dict[str, float] = {}
@@ -64,9 +68,12 @@ class LabelResult(Struct, frozen=True, kw_only=True):
     tuned_on_these_pages: bool
     too_few_to_tune: bool = False
     """The label has too few validation regions for a search, so it kept its starting point."""
+    too_few_regions: str | None = None
+    """A warning, if the pages can't give a sure figure."""
     missing_pages: int
     books: dict[str, BookResult]
     styles: dict[str, float]
+    style_figures: dict[str, Figure] = {}
     style_area_ratios: dict[str, float | None] = {}
     map50: float
     map50_95: float
@@ -110,6 +117,8 @@ class CandidateResult(Struct, frozen=True, omit_defaults=True, kw_only=True):
     contaminated: bool
     pages_trained_on: int | None = None
     """How many of the reported pages the model or an ancestor trained on. None if that isn't recorded."""
+    cross_validated: Assessment | None = None
+    """For a run that trained on these pages after cross-validating on them: the figures that do hold."""
     labels: dict[Label, LabelResult] = {}
     order: OrderResult | None = None
     text_order: OrderResult | None = None

@@ -1,6 +1,6 @@
 """From a candidate's crops of one label to its figures, alone and against the leader."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,14 +8,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from komatrain.evaluation.bootstrap import Resampler
+from komatrain.evaluation.evidence import too_few
+from komatrain.evaluation.figures import UNTAGGED, figure_of, figures_by_style
 from komatrain.evaluation.mean_ap import mean_ap, precision_recall
 from komatrain.evaluation.operating_point import CAPS, CONFIDENCES, OperatingPoint, Scored, judge_at
 from komatrain.evaluation.ready import READY, VERDICTS, Judgement, Truth, stacked
 from komatrain.evaluation.report import Card, Chart
 from komatrain.evaluation.results import BookResult, Difference, LabelResult
 from komatrain.geometry import Array
-
-UNTAGGED = "untagged"
 
 
 @dataclass(frozen=True)
@@ -53,19 +53,25 @@ class Entrant:
                 yield Card(self.name, truth.label, page, self.crops[number], truth.boxes[own][failed], verdicts)
 
 
+def _book_result(judged: Judgement, book: str, seed: int) -> BookResult:
+    truth = judged.truth
+    pages = np.array([page.book == book for page in truth.pages])
+    figure = figure_of(truth, judged.is_ready, pages, seed=seed)
+    area = judged.median_area_ratio_of(pages[truth.page])
+    return BookResult(figure.ready, figure.regions, area, figure.pages, figure.interval)
+
+
 def _result(entrant: Entrant, resampler: Resampler) -> LabelResult:
     truth, judged = entrant.truth, entrant.judged
     styles = truth.styles if len(truth.styles) > 1 else {}
-    books = {
-        book: BookResult(ready, regions, judged.median_area_ratio_of(resampler.book == number))
-        for number, (book, (ready, regions)) in enumerate(resampler.by_book(judged.is_ready).items())
-    }
+    books = {book: _book_result(judged, book, resampler.seed) for book in resampler.books}
     precision, recall = precision_recall(truth, entrant.emitted)
     average_precision = mean_ap(truth, entrant.found)
     return LabelResult(
         ready=judged.balanced_ready,
         ceiling=truth.ceiling,
         regions=len(truth),
+        pages=len(truth.pages),
         crops=judged.crops,
         verdicts=judged.counts,
         verdict_shares={name: truth.balanced_mean(judged.verdict == n) for n, name in enumerate(VERDICTS)},
@@ -81,9 +87,11 @@ def _result(entrant: Entrant, resampler: Resampler) -> LabelResult:
         operating_point=entrant.point,
         tuned_on_these_pages=entrant.tuned_here,
         too_few_to_tune=entrant.too_few_to_tune,
+        too_few_regions=too_few(truth),
         missing_pages=entrant.missing_pages,
         books=books,
         styles={style or UNTAGGED: judged.ready_by_style[style] for style in styles},
+        style_figures=figures_by_style(truth, judged.is_ready, seed=resampler.seed),
         style_area_ratios={style or UNTAGGED: judged.median_area_ratio_of(own) for style, own in styles.items()},
         map50=average_precision.at_50,
         map50_95=average_precision.at_50_to_95,
@@ -105,12 +113,15 @@ def _difference(entrant: Entrant, leader: Entrant, resampler: Resampler) -> Diff
     )
 
 
-def compare(entrants: Sequence[Entrant], seed: int = 0) -> list[LabelResult]:
-    """The leader has the highest ready, styles weighing equally, of those within both budgets."""
+def compare(entrants: Sequence[Entrant], seed: int = 0, contaminated: Collection[str] = ()) -> list[LabelResult]:
+    """The leader has the highest ready, styles weighing equally, of those within both budgets.
+
+    One that is named as `contaminated` leads only if all of those are.
+    """
     truth = entrants[0].truth
     resampler = Resampler.over([page.book for page in truth.pages], truth.page, seed, truth.styles.values())
     eligible = [entrant for entrant in entrants if not entrant.over_budget]
-    leader = max(eligible, key=lambda entrant: entrant.judged.balanced_ready, default=None)
+    leader = max(eligible, key=lambda one: (one.name not in contaminated, one.judged.balanced_ready), default=None)
     results = []
     for entrant in entrants:
         result = replace(_result(entrant, resampler), leader=entrant is leader)

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from komatrain.errors import counted
-from komatrain.evaluation.bootstrap import FEWEST_BOOKS, Interval
+from komatrain.evaluation.bootstrap import FEWEST_BOOKS
+from komatrain.evaluation.evidence import Interval
 from komatrain.evaluation.operating_point import FEWEST_REGIONS
 from komatrain.evaluation.results import CandidateResult, LabelResult, OrderResult, OrderScore
+from komatrain.evaluation.words import TERMS, figure_in_words
 from komatrain.labels import Label, in_usual_order
 
 _FAILURES = ("trunc", "merge", "split", "miss")
@@ -19,6 +21,11 @@ class Table:
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """What its headings mean."""
+        return {heading: TERMS[heading] for heading in self.headings if heading in TERMS}
 
 
 def percent(value: float | None) -> str:
@@ -45,6 +52,8 @@ def _marks(candidate: CandidateResult, result: LabelResult) -> Iterator[str]:
         yield f"over the area budget of {result.area_budget:g}, so it can't lead (--tune keeps to it where it can)"
     if candidate.contaminated:
         yield f"contaminated: it or an ancestor trained on {candidate.pages_trained_on} of these pages"
+    if (held_out := candidate.cross_validated) and candidate.labels.get(held_out.label) is result:
+        yield f"by its cross-validation, {figure_in_words(held_out.overall, held_out.label)}"
     if result.tuned_on_these_pages:
         yield "its operating point was tuned on these pages"
     if result.too_few_to_tune:
@@ -58,6 +67,8 @@ def _notes(scores: _Scores) -> Iterator[str]:
         if marks := list(_marks(one, result)):
             yield f"{one.candidate}: {'; '.join(marks)}."
     candidate, first = scores[0]
+    if first.too_few_regions:
+        yield first.too_few_regions
     if first.styles:
         yield f"Ready, the failures, the ceiling and the differences are means over {len(first.styles)} styles."
     if first.resampled == "pages":
@@ -65,6 +76,14 @@ def _notes(scores: _Scores) -> Iterator[str]:
         yield f"With {few}, the intervals resample pages. They say nothing of other books."
     if candidate.split_inside_a_book:
         yield "The split is inside a book, whose other pages train: expect less on other books."
+
+
+def _extent(candidate: CandidateResult, result: LabelResult) -> str:
+    return f"{counted(result.pages or 0, 'page')} in {counted(len(result.books), f'{candidate.split} book')}"
+
+
+def _with_interval(ready: float, interval: Interval | None, area: float | None) -> str:
+    return f"{ready_at_area(ready, area)} {span(interval)}" if interval else ready_at_area(ready, area)
 
 
 def _main_table(label: Label, scores: _Scores) -> Table:
@@ -83,7 +102,7 @@ def _main_table(label: Label, scores: _Scores) -> Table:
     ]
     headings = ["candidate", "operating point", "ready", "95% interval", "crop area", *_FAILURES]
     candidate, first = scores[0]
-    title = f"{label}: {first.regions:,} regions in {counted(len(first.books), f'{candidate.split} book')}"
+    title = f"{label}: {first.regions:,} regions on {_extent(candidate, first)}"
     return Table(title, [*headings, "crops/region", "ceiling"], rows, list(_notes(scores)))
 
 
@@ -119,20 +138,33 @@ def _ocr_tables(label: Label, scores: _Scores) -> Iterator[Table]:
 def _breakdowns(label: Label, scores: _Scores) -> Iterator[Table]:
     names = [one.candidate for one, _ in scores]
     results = [result for _, result in scores]
-    if len(results[0].books) > 1:
+    first = results[0]
+    if len(first.books) > 1:
         rows = [
-            [book, str(own.regions)]
-            + [ready_at_area(r.books[book].ready, r.books[book].median_area_ratio) for r in results]
-            for book, own in results[0].books.items()
+            [book, str(own.regions), str(own.pages)]
+            + [
+                _with_interval(r.books[book].ready, r.books[book].interval, r.books[book].median_area_ratio)
+                for r in results
+            ]
+            for book, own in first.books.items()
         ]
-        yield Table(f"{label}: ready by book", ["book", "regions", *names], rows)
-    for title, columns in (
-        ("by style", [(r.styles, r.style_area_ratios) for r in results]),
-        ("under simulated stress", [(r.stress, r.stress_area_ratios) for r in results]),
-    ):
-        if keys := dict.fromkeys(key for ready, _ in columns for key in ready):
-            rows = [[key, *(ready_at_area(ready.get(key), areas.get(key)) for ready, areas in columns)] for key in keys]
-            yield Table(f"{label}: ready {title}", ["", *names], rows)
+        yield Table(f"{label}: ready by book, with 95% intervals", ["book", "regions", "pages", *names], rows)
+    if first.style_figures:
+        rows = [
+            [style, str(own.regions), str(own.pages)]
+            + [
+                _with_interval(r.styles[style], r.style_figures[style].interval, r.style_area_ratios[style])
+                for r in results
+            ]
+            for style, own in first.style_figures.items()
+        ]
+        yield Table(f"{label}: ready by style, with 95% intervals", ["style", "regions", "pages", *names], rows)
+    if effects := dict.fromkeys(effect for r in results for effect in r.stress):
+        rows = [
+            [key, *(ready_at_area(r.stress.get(key), r.stress_area_ratios.get(key)) for r in results)]
+            for key in effects
+        ]
+        yield Table(f"{label}: ready under simulated stress", ["", *names], rows)
 
 
 def _label_tables(label: Label, scores: _Scores) -> Iterator[Table]:
@@ -182,9 +214,14 @@ def order_tables(what: str, results: Mapping[str, OrderResult], notes: Sequence[
         )
 
 
+def by_label(results: Sequence[CandidateResult]) -> dict[Label, _Scores]:
+    labels = in_usual_order(label for one in results for label in one.labels)
+    return {label: [(one, one.labels[label]) for one in results if label in one.labels] for label in labels}
+
+
 def result_tables(results: Sequence[CandidateResult]) -> Iterator[Table]:
-    for label in in_usual_order(label for one in results for label in one.labels):
-        yield from _label_tables(label, [(one, one.labels[label]) for one in results if label in one.labels])
+    for label, scores in by_label(results).items():
+        yield from _label_tables(label, scores)
     notes = [
         f"{one.candidate}: contaminated, it trained on {one.pages_trained_on} of these pages."
         for one in results

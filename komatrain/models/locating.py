@@ -19,6 +19,12 @@ SHIPPED = {
 MODEL_SUFFIXES = (*(family.suffix for family in FAMILIES.values()), ".onnx", ".tflite")
 
 
+def is_last_epoch(path: Path) -> bool:
+    """A run's `last.ckpt` is a model only there, since the run's weights file describes its network."""
+    run = RunFolder(path.parent)
+    return path == run.last and run.exists
+
+
 def model_file(model: PathLike) -> Path | None:
     """None if it is no run, model file or shipped name. A run folder called `text` wins over the shipped model."""
     path = Path(model)
@@ -26,7 +32,7 @@ def model_file(model: PathLike) -> Path | None:
         return RunFolder(path).model_file
     if str(model) in SHIPPED:
         return SHIPPED_FOLDER / SHIPPED[str(model)]
-    return path if path.is_file() and path.suffix.lower() in MODEL_SUFFIXES else None
+    return path if path.is_file() and (path.suffix.lower() in MODEL_SUFFIXES or is_last_epoch(path)) else None
 
 
 def starting_file(weights: str) -> Path | None:
@@ -42,7 +48,7 @@ def starting_file(weights: str) -> Path | None:
 
 def files_of(model: PathLike) -> list[Path]:
     """All that a model is made of, for `Outputs` to protect."""
-    run = RunFolder(model)
+    run = RunFolder(Path(model).parent if is_last_epoch(Path(model)) else model)
     if run.exists:
         return run.files
     return [path] if (path := model_file(model)) else []

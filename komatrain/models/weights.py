@@ -9,12 +9,17 @@ import torch
 from komatrain.configs.schema import DetectorConfig
 from komatrain.errors import UserError, nearest
 from komatrain.files import write_file
+from komatrain.models.checkpoint import last_epoch
 from komatrain.models.family import Start, Weights
-from komatrain.models.locating import SHIPPED, starting_file
+from komatrain.models.locating import SHIPPED, is_last_epoch, starting_file
 from komatrain.models.registry import FAMILIES, family_named, family_of_file
+from komatrain.runs.folder import RunFolder
 
 
 def read_weights(path: Path, class_map: Mapping[str, str] | None = None) -> Weights:
+    if is_last_epoch(path):
+        last = last_epoch(path, read_weights(RunFolder(path.parent).model_file))
+        return Weights(as_stored(last.model).float(), last.info)
     if (family := family_of_file(path)) is None:
         suffixes = " or ".join(family.suffix for family in FAMILIES.values())
         raise UserError(f"{path} holds no weights that can be trained. Give a detector's run, or a {suffixes} file.")

@@ -17,6 +17,7 @@ from komatrain.configs.schema import RunConfig
 from komatrain.console import say
 from komatrain.datasets.corpus.corpus import MANIFEST, PAGES, Corpus
 from komatrain.errors import UserError
+from komatrain.evaluation.figures import Assessment
 from komatrain.files import PathLike, read_text, read_versioned, write_file, write_json
 from komatrain.outputs import OutputFolder
 from komatrain.runs.changes import config_changes
@@ -33,6 +34,10 @@ _PRUNED = b"Pruned by the sweep.\n"
 
 def detector_files(weights_file: str) -> list[str]:
     return [*_EVERY_RUNS, weights_file, *_CHECKPOINTS]
+
+
+def fold_files(folds: int) -> list[str]:
+    return [f"folds/{number + 1}/{name}" for number in range(folds) for name in _CHECKPOINTS]
 
 
 class ExportRecord(Struct, frozen=True):
@@ -68,10 +73,16 @@ class Record(Struct, frozen=True):
     generated_share: float | None = None
     changed_images: dict[str, str] | None = None
     """The digests of the pages whose images, when it began, were no longer the ones that were prepared."""
+    folds: int = 0
+    """Of its cross-validation, if it has one."""
+    assessment: Assessment | None = None
+    """A finished detector's figures. Format version 1 has only the summary."""
+    limits: tuple[str, ...] = ()
+    """The lines of the summary that say what the figures don't show."""
 
     @property
     def file_names(self) -> list[str]:
-        return RANKER_FILES if self.task == "order" else detector_files(self.weights_file)
+        return RANKER_FILES if self.task == "order" else [*detector_files(self.weights_file), *fold_files(self.folds)]
 
 
 def is_whole_archive(path: Path) -> bool:
@@ -86,7 +97,13 @@ def is_whole_archive(path: Path) -> bool:
 class RunFolder(JobFolder):
     kind = "run"
     own_names = re.compile(
-        "|".join([*map(re.escape, [*RANKER_FILES, *_CHECKPOINTS, "test-page.png", "STOP"]), r"best[.-][^/]+"])
+        "|".join(
+            [
+                *map(re.escape, [*RANKER_FILES, *_CHECKPOINTS, "test-page.png", "STOP"]),
+                r"best[.-][^/]+",
+                r"folds/\d+/[^/]+",
+            ]
+        )
     )
 
     def __init__(self, path: PathLike) -> None:
@@ -175,6 +192,13 @@ class RunFolder(JobFolder):
     def claim(self, paths: Iterable[Path]) -> None:
         """Record files that are about to be written here. One that is the user's is refused."""
         self.claim_names(path.relative_to(self.path).as_posix() for path in paths)
+
+    def fold(self, number: int) -> "RunFolder":
+        """Where a fold of the cross-validation keeps its checkpoints, until the run has finished."""
+        return RunFolder(self.path / "folds" / str(number + 1))
+
+    def remove_folds(self) -> None:
+        self._outputs().remove(name for name in self._written() if name.startswith("folds/"))
 
     def results(self) -> list[dict[str, Any]]:
         def typed(value: str) -> float | str:

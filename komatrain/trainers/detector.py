@@ -13,21 +13,15 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.strategies import DDPStrategy
 
-from komatrain.callbacks.averaging import Averaging
+from komatrain.callbacks.after_folds import FoldResults
 from komatrain.callbacks.checkpoints import Checkpoints, KeepingPrevious
-from komatrain.callbacks.free_cores import KeepToFreeCores
-from komatrain.callbacks.metrics import LogResults
-from komatrain.callbacks.progress import ShowProgress
-from komatrain.callbacks.ready import ReadySelection
 from komatrain.callbacks.state import RunState
-from komatrain.callbacks.tracking import WandbTracking
-from komatrain.configs.loading import settings_of
 from komatrain.configs.schema import DetectorConfig
 from komatrain.console import say
 from komatrain.datasets.training.batches import BatchMaker
-from komatrain.datasets.training.cache import PageCache
 from komatrain.datasets.training.sampler import DrawOrder
 from komatrain.errors import UserError, counted
+from komatrain.models.checkpoint import read_checkpoint
 from komatrain.models.family import Family, Start
 from komatrain.models.hardware import Hardware, verified
 from komatrain.parallel import cores
@@ -35,6 +29,7 @@ from komatrain.runs.folder import RunFolder
 from komatrain.trainers.data import Batches, DetectorData, Draws, TensorBatch, parts_per_batch
 from komatrain.trainers.extras import Extras
 from komatrain.trainers.module import DetectorModule, batch_loss
+from komatrain.trainers.own_callbacks import own_callbacks
 from komatrain.trainers.plan import Plan
 from komatrain.trainers.ranks import Ranks
 
@@ -85,23 +80,6 @@ def _quiet_lightning() -> Iterator[None]:
         yield
 
 
-def _callbacks(
-    config: DetectorConfig, plan: Plan, start: Start, module: DetectorModule, cache: PageCache, is_first: bool
-) -> list[pl.Callback]:
-    run, state = RunFolder(config.out), module.state
-    averaging = Averaging(module.model, state)
-    points = start.info.points if start.info else {}
-    selection = ReadySelection(run, state, averaging, plan.info, plan.val, cache, plan.continues, points)
-    callbacks: list[pl.Callback] = [averaging, selection, LogResults(state, settings_of(config))]
-    if config.train.minutes and torch.get_num_threads() > 1:
-        callbacks.append(KeepToFreeCores(torch.get_num_threads()))
-    if is_first:
-        callbacks.append(ShowProgress(state))
-    if is_first and config.wandb.project:
-        callbacks.append(WandbTracking(config, selection))
-    return callbacks
-
-
 def _trainer(
     config: DetectorConfig, hardware: Hardware, ranks: Ranks, callbacks: list[pl.Callback], loggers: Sequence[Any]
 ) -> pl.Trainer:
@@ -139,10 +117,11 @@ def fit_detector(
     checkpoint: Path | None,
     clock_start: float,
     extras: Extras,
+    folds: FoldResults | None = None,
 ) -> RunState:
     order = DrawOrder(plan.train, config.train, plan.generated, config.seed)
-    state = RunState(config.train, order.updates, clock_start)
-    if checkpoint and (saved := torch.load(checkpoint, "cpu", weights_only=True, mmap=True)["run_state"])["done"]:
+    state = RunState(config.train, order.updates, clock_start, plan.few_regions)
+    if checkpoint and (saved := read_checkpoint(checkpoint)["run_state"])["done"]:
         state.restore(saved)
         return state
     on_thread = config.trainer.loader_core and hardware.device == "cpu" and cores() > 1 and not config.trainer.workers
@@ -161,13 +140,12 @@ def fit_detector(
         )
         gentle = config.train.finetune_lr if start.weights else None
         module = DetectorModule(family, model, state, config.train.lr if gentle is None else gentle, hardware.precision)
-        own = _callbacks(config, plan, start, module, maker.cache, is_first=ranks.rank == 0)
+        own = own_callbacks(config, plan, module, maker.cache, folds, is_first=ranks.rank == 0)
         callbacks = [*own, *extras.callbacks, Checkpoints(RunFolder(config.out), state)]
-        if ranks.rank == 0:
-            say(
-                f"Training on {ranks.count} x {hardware}, threads: {cores()}. {counted(len(plan.train), 'page')}, "
-                f"and {len(plan.val)} to validate."
-            )
+        if ranks.rank == 0 and not plan.is_a_fold:
+            scored = "scored by cross-validation" if plan.folds else f"and {len(plan.val)} to validate"
+            pages = counted(len(plan.train), "page")
+            say(f"Training on {ranks.count} x {hardware}, threads: {cores()}. {pages}, {scored}.")
         _trainer(config, hardware, ranks, callbacks, extras.loggers).fit(
             module,
             datamodule=DetectorData(batches, draws, _workers(config, hardware), hardware.device == "cuda", on_thread),

@@ -77,7 +77,7 @@ def starting_run(weights: str) -> RunFolder | None:
     path = None if weights in SHIPPED else starting_file(weights)
     for file in (path, path.resolve()) if path else ():
         run = RunFolder(file.parent)
-        if run.exists and run.best == file:
+        if run.exists and file in (run.best, run.last):
             return run
     return None
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,11 +11,14 @@ from msgspec.structs import replace
 from komatrain.configs.schema import DetectorConfig
 from komatrain.datasets.corpus.corpus import Corpus, identity
 from komatrain.errors import UserError
+from komatrain.evaluation.evidence import effective_regions, too_few
+from komatrain.evaluation.ready import Truth
 from komatrain.labels import BUILT_IN, Label, LabelSpec
 from komatrain.models.family import Start
 from komatrain.models.info import FORMAT_VERSION, DetectorInfo
 from komatrain.pages import Page
 from komatrain.runs.folder import RunFolder
+from komatrain.trainers.folds import dealt, scorable_pages, suits_cross_validation
 from komatrain.trainers.inputs import require_images, starting_run
 from komatrain.trainers.replay import as_first_seen, old_corpus, with_replay
 
@@ -37,6 +41,28 @@ class Plan:
     """All that the run saw, replayed pages included, for the run folder to keep."""
     replays: bool
     """The starting weights' own corpus was there to be mixed in."""
+    start: DetectorInfo | None = None
+    old_styles: frozenset[str] = frozenset()
+    """Those of the validation pages that the starting weights were made for."""
+    fold_of: Sequence[int] = ()
+    """If the run cross-validates, `val` begins with pages that also train, and this is the fold that holds each out."""
+
+    @property
+    def folds(self) -> int:
+        return len(set(self.fold_of))
+
+    @cached_property
+    def truth(self) -> Truth:
+        return Truth(self.val, self.info.spec(self.info.labels[0]))
+
+    @property
+    def is_a_fold(self) -> bool:
+        return not self.val
+
+    @property
+    def few_regions(self) -> float | None:
+        """See `RunState`. Cross-validation scores the folds, so it can't tell epochs apart on any number of them."""
+        return effective_regions(self.truth) if self.folds or too_few(self.truth) else None
 
 
 def _spec(config: DetectorConfig, corpus: Corpus, start: DetectorInfo | None, label: Label) -> LabelSpec:
@@ -79,13 +105,32 @@ def _formats(starting: Start) -> set[str]:
     return {source.format for stage in starting.lineage.stages for source in stage.sources}
 
 
+def _old_val(corpus: Corpus, given: Corpus) -> list[Page]:
+    return corpus.split("val")[len(given.split("val")) :]
+
+
+def _cross_validates(config: DetectorConfig, given: Corpus, starting: Start, resumed: RunFolder | None) -> bool:
+    """Not from weights that don't find the label yet: a short fit of those says nothing of a long one."""
+    if resumed:
+        return resumed.record.folds > 0
+    main, start = config.labels[0], starting.info
+    if config.train.folds < 2 or not start or main not in start.labels:
+        return False
+    return suits_cross_validation(given, start.spec(main), set(start.lineage.pages))
+
+
 def _caveats(plan: Plan, given: Corpus, starting: Start) -> Iterator[str]:
-    old_val = plan.corpus.split("val")[len(given.split("val")) :]
-    if plan.corpus is not given and not any(page.labelled(plan.info.labels[0]) for page in old_val):
+    if warning := too_few(plan.truth):
+        yield warning
+    if plan.corpus is not given and not any(
+        page.labelled(plan.info.labels[0]) for page in _old_val(plan.corpus, given)
+    ):
         yield "No validation page of the old style is left, so forgetting wasn't measured."
     if plan.continues and not plan.replays and _formats(starting) - {"generated"}:
         yield "The starting weights' own pages aren't in this run, so forgetting wasn't measured."
-    if given.splits_inside_a_book("val"):
+    books_in_folds = set(zip((page.book for page in plan.val), plan.fold_of, strict=False))
+    parts_a_book = len(books_in_folds) > len({book for book, _ in books_in_folds})
+    if parts_a_book or (not plan.folds and given.splits_inside_a_book("val")):
         yield "Validation pages come from a book that also trained: expect less on other books."
     if seen := len(set(starting.lineage.pages) & {identity(page) for page in plan.val}):
         yield f"The starting weights trained on {seen} of the validation pages, so the figure flatters them."
@@ -104,6 +149,14 @@ def make_plan(config: DetectorConfig, given: Corpus, starting: Start, resumed: R
     if generated is None:
         generated = _generated_share(config, starting, continues, replays)
     train, val = ([page for page in corpus.split(split) if main in page.annotated] for split in ("train", "val"))
+    old_val = [page for page in _old_val(corpus, given) if main in page.annotated]
+    old_styles = {page.style or "" for page in old_val} | set(start.style_points if start else ())
+    fold_of: list[int] = []
+    if _cross_validates(config, given, starting, resumed):
+        own = dataclasses.replace(corpus, pages=corpus.pages[: len(given.pages)])
+        train += [page for page in own.split("val") if main in page.annotated]
+        scored = scorable_pages(own, main, set(starting.lineage.pages))
+        val, fold_of = [*scored, *old_val], dealt(scored, main, config.train.folds)
     taught = {label for page in train for label in page.annotated if page.labelled(label)}
     taught.update(start.labels if start else ())
     for label in labels:
@@ -123,7 +176,7 @@ def make_plan(config: DetectorConfig, given: Corpus, starting: Start, resumed: R
         # Only generated pages teach it which lettering to leave to a coarser look.
         any_size=config.model.any_size and main in BUILT_IN and (generated > 0 or bool(start and start.any_size)),
     )
-    plan = Plan(train, val, generated, info, continues, (), corpus, replays)
+    plan = Plan(train, val, generated, info, continues, (), corpus, replays, start, frozenset(old_styles), fold_of)
     return dataclasses.replace(plan, caveats=tuple(_caveats(plan, given, starting)))
 
 

@@ -121,12 +121,12 @@ def fit_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, lineage: Li
     results = {name: order_result(own) for name, own in attempts.items()}
     own = results["this model"]
     summary = [
-        f"Panel order, {method}: {own.wrong} of {own.pages} pages wrong ({own.exact:.1%} exact), "
-        f"{own.pairwise:.1%} of pairs right, Kendall's tau {own.kendall_tau:.3f}.",
+        f"Panel order, {method}: {own.wrong} of {own.pages} pages wrong ({own.exact:.1%} exact, "
+        f"95% interval {own.interval[0]:.1%} to {own.interval[1]:.1%}), {own.pairwise:.1%} of pairs right, Kendall's tau {own.kendall_tau:.3f}.",
         f"With boxes jittered by 1% of the page: {sum(not one.exact for one in scored.jittered)} wrong.",
         *(_comparison(scored.attempts, name, theirs) for name, theirs in list(attempts.items())[1:]),
     ]
-    tables = list(order_tables("panel order", results, summary))
+    tables = list(order_tables("panel order", results, summary[1:]))
     if texts := text_attempts(pages):
         text = order_result(texts)
         summary.append(f"Text order, given the labelled order of the panels: {text.wrong} of {text.pages} pages wrong.")
@@ -135,5 +135,5 @@ def fit_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, lineage: Li
     if several > len(pages):
         summary.append(f"Skipped {counted(several - len(pages), 'page')} without people's panels and order.")
     write_csv(run.results_file, _rows(results))
-    write_report(run.path / "report.html", f"Reading order: {run.home.path.name}", tables)
+    write_report(run.path / "report.html", f"Reading order: {run.home.path.name}", summary[:1], tables)
     return [*summary, "report.html has the figures by book and layout, and the pages whose labels are worth a look."]

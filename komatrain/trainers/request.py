@@ -71,8 +71,7 @@ class Request(Generic[Config]):
             say(f"{self.run.path} keeps its model until the new run, in {run.path}, has finished.")
         return run
 
-    def finish(self, run: RunFolder, summary: Sequence[str], terms: Terms) -> None:
-        record = replace(run.record, summary=tuple(summary))
+    def finish(self, run: RunFolder, record: Record, terms: Terms) -> None:
         run.write_record(record)
         write_card(run, terms)
         run.release_unwritten()

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -24,9 +23,6 @@ from komatrain.trainers.extras import NO_EXTRAS, Extras
 from komatrain.trainers.inputs import changed_images, check_licences, start_of
 from komatrain.trainers.plan import Plan, make_plan
 from komatrain.trainers.request import Request
-
-if TYPE_CHECKING:
-    from komatrain.callbacks.state import RunState
 
 
 def train_config(
@@ -64,7 +60,8 @@ def _train_ranker(request: Request[RankerConfig]) -> RunFolder:
         if resumed and resumed.finished:
             return _left_alone(resumed)
         run = request.open(resumed, request.new_record(lineage), request.corpus, RANKER_TERMS)
-        request.finish(run, fit_ranker(request.config, request.corpus, run, lineage), RANKER_TERMS)
+        summary = fit_ranker(request.config, request.corpus, run, lineage)
+        request.finish(run, replace(run.record, summary=tuple(summary)), RANKER_TERMS)
     return request.run
 
 
@@ -108,28 +105,18 @@ def _open_detector_run(request: Request[DetectorConfig], start: Start, lock: Exi
         replays=plan.replays,
         generated_share=plan.generated,
         changed_images=images,
+        folds=plan.folds,
     )
     run = request.open(resumed, record, plan.corpus, start.family.terms)
     return _Opened(run, plan, run.checkpoint())
-
-
-def _summary(plan: Plan, state: RunState) -> list[str]:
-    from komatrain.callbacks.progress import describe
-
-    best = state.best or {}
-    lines = [f"Best epoch {best['epoch']} of {state.epochs}, on the validation pages that chose it: {describe(best)}."]
-    if plan.continues:
-        lines.append(f"Before training: {describe(state.history[0])}.")
-    if best["epoch"] == 0:
-        lines.append("No epoch beat the starting weights, so they were kept.")
-    return [*lines, *plan.caveats, *state.caveats]
 
 
 def _train_detector(request: Request[DetectorConfig], started: float, extras: Extras) -> RunFolder:
     if request.is_done_already():
         return _left_alone(request.run)
     from komatrain.models.hardware import choose_hardware
-    from komatrain.trainers.detector import fit_detector
+    from komatrain.trainers.cross_validation import fit_run
+    from komatrain.trainers.outcome import with_outcome
     from komatrain.trainers.ranks import joined
 
     config = request.config
@@ -144,7 +131,7 @@ def _train_detector(request: Request[DetectorConfig], started: float, extras: Ex
         epochs_before = len(run.results())
         in_place = dataclasses.replace(config, out=str(run.path))
         try:
-            state = fit_detector(in_place, opened.plan, start, hardware, ranks, opened.checkpoint, started, added)
+            state = fit_run(in_place, opened.plan, start, hardware, ranks, opened.checkpoint, started, added)
         except Stopped as stop:
             if ranks.rank == 0:
                 lock.close()
@@ -155,7 +142,8 @@ def _train_detector(request: Request[DetectorConfig], started: float, extras: Ex
 
         def finish() -> None:
             write_csv(run.results_file, state.history)
-            request.finish(run, _summary(opened.plan, state), start.family.terms)
+            run.remove_folds()
+            request.finish(run, with_outcome(run.record, opened.plan, state), start.family.terms)
 
         ranks.from_first(finish)
     return request.run

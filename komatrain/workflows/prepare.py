@@ -1,7 +1,7 @@
 """`komatrain prepare`: from annotation files to a corpus."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from komatrain.datasets.corpus.builder import build_corpus
@@ -21,10 +21,13 @@ from komatrain.datasets.io.slice_signs import say_if_mistaken
 from komatrain.datasets.io.slices import slices_of
 from komatrain.datasets.io.unreadable import OnUnreadable, stop
 from komatrain.errors import UserError, counted, first_few
+from komatrain.evaluation.evidence import too_few
+from komatrain.evaluation.ready import Truth
 from komatrain.files import PathLike, as_list
-from komatrain.labels import in_usual_order
+from komatrain.labels import SFX, in_usual_order
 from komatrain.outputs import Outputs
 from komatrain.pages import Page
+from komatrain.trainers.folds import scorable_pages, suits_cross_validation
 
 
 def prepare(
@@ -137,8 +140,23 @@ def _split_line(corpus: Corpus, split: str) -> str:
     return f"{split}: {', '.join(parts)}{inside}"
 
 
+def _if_too_few_validate(corpus: Corpus) -> Iterator[str]:
+    for spec in (corpus.spec(label) for label in corpus.labels if label != SFX.name):
+        warning = too_few(Truth.where_annotated(corpus.split("val"), spec))
+        if warning is None:
+            continue
+        if not suits_cross_validation(corpus, spec):
+            yield f"The validation set is too small. {warning}"
+            continue
+        every = Truth(scorable_pages(corpus, spec.name), spec)
+        yield (
+            f"The validation set is too small for {spec.name}, so a run from trained weights will cross-validate on "
+            f"{counted(len(every.pages), 'page')}, and then learn from them all. {too_few(every) or ''}"
+        ).strip()
+
+
 def summary(corpus: Corpus) -> list[str]:
-    lines = [_split_line(corpus, split) for split in SPLITS]
+    lines = [*(_split_line(corpus, split) for split in SPLITS), *_if_too_few_validate(corpus)]
     lines += [
         f"{source.name}: {source.format}, {counted(len(source.books), 'book')}, licence {source.licence}"
         for source in corpus.sources

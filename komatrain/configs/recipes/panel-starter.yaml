@@ -4,8 +4,6 @@ model:
   weights: panel
 train:
   epochs: 3
-  # People box a panel outside its border.
-  box_margin: 4
   lr: 0.002
   finetune_lr: null
   repeats: 50000

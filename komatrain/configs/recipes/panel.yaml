@@ -11,8 +11,11 @@ train:
   epochs: 30
   repeats: 8
   batch: 8
+  # People box a panel outside its border. The shipped weights learnt this margin, and their operating point needs it.
+  box_margin: 4
   generated: 0.2
   generated_pages: 2000
+  folds: 2
   optimizer: Muon
   lr: 0.003
   finetune_lr: 0.0005

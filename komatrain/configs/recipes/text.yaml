@@ -14,6 +14,7 @@ train:
   # Between touching balloons there is no room to pad, and a crop may lose 1% of its text but hold 10% of the next.
   box_margin: 2.5
   generated_pages: 1000
+  folds: 2
   optimizer: Muon
   lr: 0.003
   finetune_lr: 0.0005

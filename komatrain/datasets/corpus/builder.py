@@ -36,7 +36,10 @@ def build_corpus(
     remembered = {book: split for book, split in remembered.items() if book not in books} | whole_books(pages, splits)
     kept, left_out = _without_leaks(pages, splits)
     sources = [source for source in sources if source.books]
-    return Corpus(folder, pages, as_entries(pages, kept), sources, [*notes, *left_out], remembered, label_specs)
+    entries = as_entries(pages, kept)
+    named = options.val or any(corpus.val_was_named for corpus in earlier)
+    default_val = () if named else entries["val"]
+    return Corpus(folder, pages, entries, sources, [*notes, *left_out], remembered, label_specs, default_val)
 
 
 def _book_splits(corpus: Corpus) -> dict[str, str]:

@@ -64,6 +64,8 @@ class Manifest(Struct, frozen=True):
     pages_digest: str = ""
     """Like the fingerprint, but without the splits, which may be edited by hand."""
     written_in: str | None = None
+    default_val: tuple[str, ...] = ()
+    """The validation entries, if komatrain chose them and not the user."""
 
 
 def corpus_folder(path: PathLike) -> Path | None:
@@ -108,6 +110,7 @@ class Corpus:
     notes: Sequence[Note] = ()
     book_sides: Mapping[str, str] = field(default_factory=dict)
     label_specs: Sequence[LabelSpec] = ()
+    default_val: Sequence[str] = ()
 
     @classmethod
     def load(cls, folder: PathLike) -> "Corpus":
@@ -133,7 +136,16 @@ class Corpus:
             if source.location and manifest.written_in:
                 location = relocated(source.location, manifest.written_in, folder.resolve())
                 sources[index] = replace(source, location=str(location))
-        return cls(folder, pages, manifest.splits, tuple(sources), manifest.notes, manifest.book_sides, manifest.labels)
+        return cls(
+            folder,
+            pages,
+            manifest.splits,
+            tuple(sources),
+            manifest.notes,
+            manifest.book_sides,
+            manifest.labels,
+            manifest.default_val,
+        )
 
     def as_read_back(self) -> "Corpus":
         """Reading clips boxes and makes floats of whole numbers, and the fingerprint must hold for what is read."""
@@ -152,6 +164,7 @@ class Corpus:
             labels=tuple(map(self.spec, self.labels)),
             pages_digest=pages_digest(self.pages),
             written_in=str(folder.resolve()),
+            default_val=tuple(self.default_val),
         )
         return {
             PAGES: encoded_pages(self.pages, folder / PAGES),
@@ -198,6 +211,11 @@ class Corpus:
             for page, split in self._sections
             if split in names
         ]
+
+    @property
+    def val_was_named(self) -> bool:
+        """By `--val` or an edit of `splits`, or for all that is known. Such pages never train."""
+        return list(self.splits.get("val", ())) != list(self.default_val)
 
     def splits_inside_a_book(self, split: str) -> bool:
         placed = {(page.book, own) for page, own in zip(self.pages, self.page_splits, strict=True)}
