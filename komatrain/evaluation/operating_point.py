@@ -30,8 +30,13 @@ PRICE_OF_CROPS = 0.05
 PRICE_OF_POLICY = {"contact": 0.0, "uniform": 0.0, "even": 0.03}
 """`even` is for labels that are far looser than the boxes. A third policy mustn't win by chance."""
 _AFTER_POLICY_PRICE = np.array([1 - PRICE_OF_POLICY[policy] for policy in POLICIES])[:, None, None]
-REGIONS_A_STEP = 0.5
-"""What each step of confidence or cap away from a prior point must gain. Many regions outweigh that, and few don't."""
+REGIONS_A_STRICTER_STEP = 0.5
+"""What each step from a prior point to a higher confidence or a smaller cap must gain.
+
+Many regions outweigh that, and few don't. The faint or cut-off region that such a step loses is seldom among a few.
+"""
+REGIONS_A_LOWER_CONFIDENCE, REGIONS_A_LARGER_CAP = 0.1, 0.25
+"""These steps lose few regions, and their crops are priced already."""
 REGIONS_A_POLICY = 2.0
 FEWEST_REGIONS = 20
 """With fewer validation regions than this, a label beside the main one keeps the point that it started with."""
@@ -120,12 +125,12 @@ class Settings:
 
     def price_of_leaving(self, prior: OperatingPoint) -> Array:
         """As a part of ready."""
-        levels = np.abs(
-            np.searchsorted(CONFIDENCES, self.confidences) - np.abs(CONFIDENCES - prior.confidence).argmin()
-        )
-        caps = np.abs(np.arange(len(CAPS)) - np.abs(np.subtract(CAPS, prior.cap)).argmin())
-        policies = np.not_equal(POLICIES, prior.policy)
-        regions = REGIONS_A_STEP * (levels + caps[:, None]) + REGIONS_A_POLICY * policies[:, None, None]
+        levels = np.searchsorted(CONFIDENCES, self.confidences) - np.abs(CONFIDENCES - prior.confidence).argmin()
+        caps = np.arange(len(CAPS)) - np.abs(np.subtract(CAPS, prior.cap)).argmin()
+        for_level = np.abs(levels) * np.where(levels > 0, REGIONS_A_STRICTER_STEP, REGIONS_A_LOWER_CONFIDENCE)
+        for_cap = np.abs(caps) * np.where(caps < 0, REGIONS_A_STRICTER_STEP, REGIONS_A_LARGER_CAP)
+        for_policy = REGIONS_A_POLICY * np.not_equal(POLICIES, prior.policy)
+        regions = for_policy[:, None, None] + for_cap[:, None] + for_level
         return regions / max(1.0, effective_regions(self.truth))
 
     def keeping(self, floors: Sequence[Mapping[str, float]], allowed: Array) -> Array:

@@ -15,7 +15,7 @@ from komatrain.runs.shipping import QUESTION, provenance, shipping_answer
 
 _TITLES = {"text": "Text detector", "panel": "Panel detector", "order": "Reading-order ranker"}
 _PURPOSES = {
-    "text": "It finds the text on a comic page, and gives a crop of each block for OCR or translation. It doesn't read it.",
+    "text": "It finds the text on a comic page, and crops each block for OCR or translation. It doesn't read it.",
     "panel": "It finds the panels on a comic page, and gives a crop of each, as for reading panel by panel.",
     "order": "It puts a page's panels in reading order, given their boxes and the reading direction.",
 }
