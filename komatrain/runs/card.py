@@ -156,7 +156,7 @@ def write_card(run: RunFolder, terms: Terms) -> None:
         if os.path.isabs(weights):  # a card is published, and a path is private
             weights = os.path.basename(weights)
         lines += ["## Starting weights", "", f"`model.weights`: {_literal(weights)}", ""]
-        for stage in reversed(ancestors):
+        for stage in dict.fromkeys(reversed(ancestors)):  # a starter may have trained twice on one corpus
             lines += [f"### {_literal(stage.name)}", "", *_stage(stage)]
         lines += [] if ancestors else ["No pretraining.", ""]
     lines += _licence(record.lineage, terms)

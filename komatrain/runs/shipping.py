@@ -73,4 +73,5 @@ def _how_known(source: Source) -> str:
 
 def provenance(lineage: Lineage) -> list[str]:
     """How each source's licence came to be known."""
-    return [f"{name}: {source.licence.id}, {_how_known(source)}." for name, source in _sources(lineage)]
+    lines = [f"{name}: {source.licence.id}, {_how_known(source)}." for name, source in _sources(lineage)]
+    return list(dict.fromkeys(lines))

@@ -122,7 +122,8 @@ def fit_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, lineage: Li
     own = results["this model"]
     summary = [
         f"Panel order, {method}: {own.wrong} of {own.pages} pages wrong ({own.exact:.1%} exact, "
-        f"95% interval {own.interval[0]:.1%} to {own.interval[1]:.1%}), {own.pairwise:.1%} of pairs right, Kendall's tau {own.kendall_tau:.3f}.",
+        f"95% interval {own.interval[0]:.1%} to {own.interval[1]:.1%}), "
+        f"{own.pairwise:.1%} of pairs right, Kendall's tau {own.kendall_tau:.3f}.",
         f"With boxes jittered by 1% of the page: {sum(not one.exact for one in scored.jittered)} wrong.",
         *(_comparison(scored.attempts, name, theirs) for name, theirs in list(attempts.items())[1:]),
     ]

@@ -9,11 +9,12 @@ import torch
 from msgspec.structs import replace
 from PIL import Image
 
-from komatrain.callbacks import checkpoints, ready
+from komatrain.callbacks import checkpoints, ready, validation
 from komatrain.configs.loading import load_config
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.corpus.licences import declared
 from komatrain.errors import UserError
+from komatrain.evaluation import evidence
 from komatrain.evaluation.mean_ap import MeanAp
 from komatrain.inference.views import NOTHING
 from komatrain.labels import BUILT_IN
@@ -52,13 +53,14 @@ def changed(corpus, folder, **fields):
 
 def test_best_pt_is_the_epoch_with_the_highest_ready(corpus, tmp_path, monkeypatch):
     """The model is blinded on more pages in every epoch but the second, while mAP is made to rise to the last."""
-    detect, blind, maps = ready.detect, iter([3, 2, 0, 4]), iter([0.1, 0.2, 0.3, 0.9])
+    detect, blind, maps = validation.detect, iter([3, 2, 0, 4]), iter([0.1, 0.2, 0.3, 0.9])
 
     def blinded(*arguments):
         count = next(blind)
         return [dict.fromkeys(found, NOTHING) if n < count else found for n, found in enumerate(detect(*arguments))]
 
-    monkeypatch.setattr(ready, "detect", blinded)
+    monkeypatch.setattr(validation, "detect", blinded)
+    monkeypatch.setattr(evidence, "ENOUGH_REGIONS", 1)
     monkeypatch.setattr(ready, "mean_ap", lambda *_: MeanAp(*[next(maps)] * 2))
     run = train(
         "text",
