@@ -2,8 +2,10 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
@@ -36,12 +38,57 @@ def _cpu_has_bf16() -> bool:
     return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported() and not capped
 
 
-def choose_hardware(accelerator: str = "auto", precision: str = "auto") -> Hardware:
+def _runs_on(build: str, capability: tuple[int, int]) -> bool:
+    """`sm_86` is machine code for cards from 8.6 to 8.9, and the driver compiles `compute_86` for any from 8.6."""
+    kind, version = build.split("_")[:2]
+    built_for = divmod(int(version.rstrip("af")), 10)
+    if version.endswith("a"):
+        return built_for == capability
+    is_portable = kind == "compute" and not version.endswith("f")
+    return built_for <= capability and (is_portable or built_for[0] == capability[0])
+
+
+def _why_unusable(device: str) -> str | None:
+    """PyTorch calls a card available even if it has no code for it, and then fails at the first kernel.
+
+    Trying a kernel would give every rank a context on the first card, so this reads the list of builds.
+    """
+    kind, _, index = device.partition(":")
+    if kind == "cpu" or (kind == "mps" and torch.backends.mps.is_available()):
+        return None
+    if kind == "mps" or not torch.cuda.is_available() or (index and int(index) >= torch.cuda.device_count()):
+        return "PyTorch finds no such device"
+    builds = [] if torch.version.hip else torch.cuda.get_arch_list()
+    major, minor = torch.cuda.get_device_capability(device)
+    if not builds or any(_runs_on(build, (major, minor)) for build in builds):
+        return None
+    return (
+        f"PyTorch {torch.__version__} has no code for the {torch.cuda.get_device_name(device)} (sm_{major}{minor}), "
+        f"only for {', '.join(builds)}. pytorch.org lists its builds for other CUDA versions"
+    )
+
+
+@cache
+def _say_once(message: str) -> None:
+    say(message)
+
+
+def _chosen_device(wanted: str, option: str) -> str:
     """Apple's MPS is used only when asked for: YOLO users report wrong losses on it."""
-    present = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    device = accelerator if accelerator != "auto" else "cuda" if present["cuda"] else "cpu"
-    if not present[device]:
-        raise UserError(f"trainer.accelerator={device}, but PyTorch finds no such device. Use auto or cpu.")
+    if wanted != "auto":
+        if fault := _why_unusable(wanted):
+            raise UserError(f"{option}{wanted}, but {fault}. Use auto or cpu.")
+        return wanted
+    if not torch.cuda.is_available():
+        return "cpu"
+    if fault := _why_unusable("cuda"):
+        _say_once(f"Falling back to the CPU: {fault}.")
+        return "cpu"
+    return "cuda"
+
+
+def choose_hardware(accelerator: str = "auto", precision: str = "auto") -> Hardware:
+    device = _chosen_device(accelerator, "trainer.accelerator=")
     if precision == "fp16" and device == "cpu":
         raise UserError("trainer.precision=fp16 needs a GPU. On a CPU use auto, bf16 or fp32.")
     if precision == "auto" and device == "cuda":
@@ -51,10 +98,28 @@ def choose_hardware(accelerator: str = "auto", precision: str = "auto") -> Hardw
     return Hardware(device, precision)
 
 
-def inference_hardware(accelerator: str = "auto") -> Hardware:
+def inference_hardware(device: str = "auto") -> Hardware:
     """The same for validation and prediction, whatever training used, so that their figures agree."""
-    hardware = choose_hardware(accelerator)
-    return hardware if hardware.device == "cpu" else Hardware(hardware.device, "fp32")
+    device = _chosen_device(device, "--device ")
+    return choose_hardware("cpu") if device == "cpu" else Hardware(device, "fp32")
+
+
+@contextmanager
+def true_fp32() -> Iterator[None]:
+    """By default, cards since Ampere round a convolution's inputs to the 10 bits of TF32.
+
+    The settings are the whole process's, so only one thread at a time may be in here. These are the ones by
+    operator, because reading the older `allow_tf32` raises once anyone has set them.
+    """
+    operators = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
+    before = [operator.fp32_precision for operator in operators]
+    try:
+        for operator in operators:
+            operator.fp32_precision = "ieee"
+        yield
+    finally:
+        for operator, precision in zip(operators, before, strict=True):
+            operator.fp32_precision = precision
 
 
 def verified(wanted: Hardware, loss_on: Callable[[Hardware], float]) -> Hardware:
@@ -63,7 +128,14 @@ def verified(wanted: Hardware, loss_on: Callable[[Hardware], float]) -> Hardware
         return wanted
     expected = loss_on(REFERENCE)
     for hardware in dict.fromkeys((wanted, Hardware(wanted.device, "fp32"))):
-        loss = loss_on(hardware)
+        try:
+            loss = loss_on(hardware)
+        except torch.OutOfMemoryError:  # the batch's fault, not the device's
+            raise
+        except RuntimeError as error:  # cuDNN, for one, drops old cards before PyTorch does
+            cause = str(error).strip().partition("\n")[0]
+            say(f"{hardware.device} in {hardware.precision} fails ({cause}): falling back.")
+            continue
         if math.isclose(loss, expected, rel_tol=0.1):
             return hardware
         say(

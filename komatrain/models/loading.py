@@ -1,6 +1,8 @@
 """Any model file, ready to run. Each runtime is imported only for a file that needs it."""
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from komatrain.errors import UserError, first_few
 from komatrain.files import PathLike
@@ -12,13 +14,25 @@ from komatrain.models.runtimes.onnx import OnnxNetwork, metadata_of, open_sessio
 from komatrain.models.runtimes.tflite import TfliteNetwork
 
 
-def load_model(model: PathLike, class_map: Mapping[str, str] | None = None) -> Network | Ranker:
+def require_cpu(path: Path, device: str) -> None:
+    if device not in ("auto", "cpu"):
+        raise UserError(f"--device {device} is for runs and weights, and {path} is an export, which runs on the CPU.")
+
+
+def load_model(model: PathLike, class_map: Mapping[str, str] | None = None, device: str = "auto") -> Network | Ranker:
+    """A ranker runs on the CPU, whatever the `device`."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]*))?", device):
+        raise UserError(f"--device can't be {device!r}. Use auto, cpu, cuda, mps, or a card's number, as in cuda:1.")
     path = require_model_file(model)
     if path.suffix.lower() == ".tflite":
+        require_cpu(path, device)
         return TfliteNetwork(path)
     if path.suffix.lower() == ".onnx":
         session = open_session(path)
-        return Ranker(path, session) if onnx_file.METADATA_KEY in metadata_of(session) else OnnxNetwork(path, session)
+        if onnx_file.METADATA_KEY in metadata_of(session):
+            return Ranker(path, session)
+        require_cpu(path, device)
+        return OnnxNetwork(path, session)
     from komatrain.models.hardware import inference_hardware
     from komatrain.models.runtimes.pytorch import TorchNetwork
     from komatrain.models.weights import read_weights
@@ -29,11 +43,11 @@ def load_model(model: PathLike, class_map: Mapping[str, str] | None = None) -> N
         raise UserError(
             f"None of {path}'s classes ({names}) is text, sfx or panel. Say which is with --map NAME=LABEL."
         )
-    return TorchNetwork(weights, inference_hardware())
+    return TorchNetwork(weights, inference_hardware(device))
 
 
-def load_detector(model: PathLike) -> Network:
-    if isinstance(loaded := load_model(model), Ranker):
+def load_detector(model: PathLike, device: str = "auto") -> Network:
+    if isinstance(loaded := load_model(model, device=device), Ranker):
         raise UserError(f"{model} is a reading-order model. A detector is needed here.")
     return loaded
 

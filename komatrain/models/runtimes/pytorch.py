@@ -1,15 +1,19 @@
 """A detector's forward pass in PyTorch."""
 
 import threading
-from contextlib import nullcontext
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 
 from komatrain.geometry import Array
 from komatrain.models.family import Weights
-from komatrain.models.hardware import DTYPES, Hardware
+from komatrain.models.hardware import DTYPES, Hardware, true_fp32
 from komatrain.models.registry import family_named
+
+GPU_BATCH = 8
+_gpu_thread = ThreadPoolExecutor(1, "komatrain-gpu")
+"""It makes every pass on a GPU: cuDNN keeps its tuning by thread, and `true_fp32` takes one thread at a time."""
 
 
 def as_input(pixels: Tensor, dtype: torch.dtype | None = None) -> Tensor:
@@ -34,13 +38,17 @@ class TorchNetwork:
         decoder = family_named(weights.info.family).decoder(weights.model)
         self._module = decoder.to(hardware.device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._where = next(self._module.parameters()).device
-        on_cpu = hardware.device == "cpu"
-        self.batch = 1 if on_cpu else 8
-        self._turn = nullcontext() if on_cpu else threading.Lock()
+        self.on_gpu = hardware.device != "cpu"
+        self.batch = GPU_BATCH if self.on_gpu else 1
 
-    def __call__(self, tiles: Array) -> Array:
-        if torch.get_num_threads() != 1 and threading.current_thread() is not threading.main_thread():
-            torch.set_num_threads(1)
-        with self._turn, torch.inference_mode():
+    def _forward(self, tiles: Array) -> Array:
+        with torch.inference_mode():
             output: Array = self._module(as_input(torch.from_numpy(tiles).to(self._where), self._dtype)).cpu().numpy()
         return output
+
+    def __call__(self, tiles: Array) -> Array:
+        if self.on_gpu:
+            return _gpu_thread.submit(true_fp32()(self._forward), tiles).result()
+        if torch.get_num_threads() != 1 and threading.current_thread() is not threading.main_thread():
+            torch.set_num_threads(1)
+        return self._forward(tiles)
