@@ -14,7 +14,7 @@ def predict(
     inputs: Inputs,
     model: Annotated[
         list[str],
-        Option(help="A run, weights, an export, or text[-lite], panel[-lite] or order."),
+        Option(help="A run, weights, an export, a bundle, or text[-lite], panel[-lite] or order."),
     ],
     out: Annotated[Path, Option(help="The pages file to write.")],
     direction: Direction = None,
@@ -28,6 +28,12 @@ def predict(
     scale: Annotated[
         float | None, Option(metavar="S", help="Look for lettering in the image scaled by this, such as 0.5 or 2.")
     ] = None,
+    style: Annotated[
+        str | None, Option(help="Use the operating points that were chosen for books of this style.")
+    ] = None,
+    device: Annotated[
+        str, Option(metavar="auto|cpu|cuda[:N]|mps", help="Where runs and weights run. Exports run on the CPU.")
+    ] = "auto",
     crops: Annotated[Path | None, Option(help="Write the crops here, numbered in reading order.")] = None,
     draw: Annotated[Path | None, Option(help="Write each page here with its crops and order drawn on.")] = None,
     strip: Strip = False,
@@ -53,6 +59,8 @@ def predict(
             conf=conf,
             pad=pad,
             scale=scale,
+            style=style,
+            device=device,
             crops=crops,
             draw=draw,
             strip=strip,

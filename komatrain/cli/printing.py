@@ -74,12 +74,12 @@ def audit(result: Audit) -> None:
         print("No findings.")
 
 
-def export(run: Path, result: ExportRecord) -> None:
+def export(file: Path, result: ExportRecord) -> None:
     from komatrain.evaluation.tables import ready_at_area
 
     verdict = "passed" if result.passed else f"FAILED, having lost {result.regions_lost} regions"
     print(
-        f"{run / result.file}: ready {ready_at_area(result.ready, result.area_ratio)} "
-        f"against {result.reference_ready:.1%} for the run's weights, {verdict}. "
+        f"{file}: ready {ready_at_area(result.ready, result.area_ratio)} "
+        f"against {result.reference_ready:.1%} before the export, {verdict}. "
         f"{result.megabytes:.1f} MB, {result.milliseconds:.0f} ms a page on one core."
     )

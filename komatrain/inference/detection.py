@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from komatrain.parallel import threaded_map
 LARGEST_TILE = 2048
 NEWSPAPER_ASPECT = 4.5
 """A strip that is no wider than this is seen whole, since any cut would go through one of its few panels."""
+T = TypeVar("T")
 PixelSource = Callable[[Page, int], Array]
 
 
@@ -98,8 +100,8 @@ def detect_pixels(
     ]
 
 
-def in_batches(pages: Iterable[Page], size: int) -> Iterator[list[Page]]:
-    remaining = iter(pages)
+def in_batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
 

@@ -3,7 +3,8 @@
 import dataclasses
 import os
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -20,10 +21,12 @@ from komatrain.datasets.io.unreadable import OnUnreadable
 from komatrain.datasets.slicing import onto_strip, seen_on_slices, sliced, uncut
 from komatrain.errors import UserError
 from komatrain.geometry import outer_pixels
+from komatrain.inference.detection import in_batches
 from komatrain.inference.pipeline import Pipeline
 from komatrain.inference.strips import Memory, predicted_strips
 from komatrain.outputs import OutputFolder, digest_of
 from komatrain.pages import Page, Region, clipped_region, moved
+from komatrain.parallel import threaded_map
 
 
 @dataclass
@@ -59,11 +62,17 @@ class Job:
         images = [_described(image) for image in self.source.images]
         return digest_of(ascii((self.source.name, self.source.direction, images, self.strip_name)).encode())
 
+    @property
+    def page(self) -> Page:
+        return self.source if isinstance(self.source, Page) else self.source.page(0, self.source.images[0])
+
+    @property
+    def may_split(self) -> bool:
+        return isinstance(self.source, Book)
+
     def _page(self, strips: OutputFolder | None, unreadable: OnUnreadable) -> Page | None:
-        if isinstance(self.source, Page):
-            return self.source
-        if strips is None or self.strip_name is None:
-            return self.source.page(0, self.source.images[0])
+        if isinstance(self.source, Page) or strips is None or self.strip_name is None:
+            return self.page
         pixels = joined_strip(self.source, unreadable)
         if pixels is None:
             return None
@@ -74,7 +83,7 @@ class Job:
         result = Result()
         try:
             if page := self._page(strips, result.problems.append):
-                result.pages = pipeline(page, may_split=isinstance(self.source, Book))
+                result.pages = pipeline(page, self.may_split)
         except UserError as error:
             result.problems.append(error)
         return result
@@ -108,6 +117,27 @@ class SliceJob(Job):
 
     def run(self, pipeline: Pipeline, strips: OutputFolder | None = None) -> Result:
         return Result([self.source])
+
+
+def _run_together(jobs: Sequence[Job], pipeline: Pipeline, strips: OutputFolder | None) -> list[Result]:
+    if len(jobs) > 1 and not any(job.strip_name or isinstance(job, SliceJob) for job in jobs):
+        with suppress(UserError):  # then each runs alone, so that a bad page costs only itself
+            done = pipeline.together([job.page for job in jobs], [job.may_split for job in jobs])
+            return [Result(pages) for pages in done]
+    return [job.run(pipeline, strips) for job in jobs]
+
+
+def results_of(
+    jobs: Iterable[Job], pipeline: Pipeline, strips: OutputFolder | None = None
+) -> Generator[tuple[Job, Result], None, None]:
+    """In order, on all cores. A batch is of jobs that follow each other, so it doesn't depend on timing."""
+
+    def work(batch: Sequence[Job]) -> list[tuple[Job, Result]]:
+        return list(zip(batch, _run_together(batch, pipeline, strips), strict=True))
+
+    with closing(threaded_map(work, in_batches(jobs, pipeline.batch))) as batches:  # type: ignore[type-var]
+        for batch in batches:
+            yield from batch
 
 
 def _slice_jobs(slices: Sequence[Page | UserError], pipeline: Pipeline, memory: Memory | None) -> Iterator[Job]:

@@ -4,23 +4,23 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from komatrain.datasets.io.images import load_page_at
+from komatrain.datasets.io.images import load_page, load_page_at
 from komatrain.datasets.io.limits import MAX_PIXELS, check_size
 from komatrain.datasets.io.slices import slices_of
 from komatrain.datasets.page_scale import STRIP_ASPECT, working_scale
 from komatrain.datasets.spreads import has_gutter, split_spread
 from komatrain.errors import UserError
-from komatrain.evaluation.operating_point import Scored
 from komatrain.files import PathLike
 from komatrain.geometry import Array
+from komatrain.inference.bundle import Bundle, is_bundle
 from komatrain.inference.detection import as_regions, detect_pixels
 from komatrain.inference.ordering import with_order
 from komatrain.inference.overrides import Overrides
 from komatrain.inference.panel_crops import with_lettering_in_panel_crops
 from komatrain.inference.views import Found
-from komatrain.labels import Label
-from komatrain.models.info import Network
-from komatrain.models.loading import load_model
+from komatrain.models.info import Network, require_style
+from komatrain.models.loading import load_model, require_cpu
+from komatrain.models.locating import require_model_file
 from komatrain.models.ranker.onnx_file import Ranker
 from komatrain.pages import ORDER, Direction, Page, clipped
 
@@ -47,16 +47,22 @@ class Pipeline:
         class_map: Mapping[str, str] | None = None,
         overrides: Overrides | None = None,
         scale: float | None = None,
+        style: str | None = None,
+        device: str = "auto",
     ) -> None:
         """`scale` is the network's pixels to one of the image's, for detectors of lettering."""
-        loaded = [load_model(model, class_map) for model in models]
+        loaded = [load_model(model, class_map, device) for model in models]
         self.detectors = [model for model in loaded if not isinstance(model, Ranker)]
         rankers = [model for model in loaded if isinstance(model, Ranker)]
-        infos = [detector.info for detector in self.detectors]
+        require_style(style, (detector.info for detector in self.detectors))
+        infos = [detector.info.for_style(style) for detector in self.detectors]
+        self.batch = max((detector.batch for detector in self.detectors), default=1)
+        """How many pages are best given together."""
         self.labels = [label for info in infos for label in info.labels]
         if len(rankers) > 1 or len(set(self.labels)) < len(self.labels):
             raise UserError("Two of the models do the same job. Give at most one for each label, and one for order.")
         self.ranker = rankers[0] if rankers else None
+        self.orders = bool(rankers)
         self.specs = [info.spec(label) for info in infos for label in info.labels]
         self.usual_direction: Direction | None = next((info.direction for info in infos if info.direction), None)
         if scale is not None:
@@ -84,16 +90,20 @@ class Pipeline:
         scales = [self._scale_for(page, network) for network in self.detectors]
         return list(zip(self.detectors, load_page_at(page, scales), strict=True))
 
-    def found_on(self, page: Page, scaled: Sequence[tuple[Network, Array]] | None = None) -> Found:
-        """Every label's boxes that reach its confidence."""
-        kept: dict[Label, Scored] = {}
-        for network, pixels in scaled or self.scaled(page):
+    def _found_together(self, pages: Sequence[Page], scaled: Sequence[Sequence[tuple[Network, Array]]]) -> list[Found]:
+        kept: list[Found] = [{} for _ in pages]
+        for number, network in enumerate(self.detectors):
             confidences = {label: self.points[label].confidence for label in network.info.labels}
             floor = min(confidences.values()) - 1e-4  # scores are rounded to four places
             chosen = self.scale is not None and _finds_lettering(network)
-            (found,) = detect_pixels(network, [(page, pixels)], floor, keep_scale=chosen)
-            kept |= {label: found[label].above(confidence) for label, confidence in confidences.items()}
+            pictures = [(page, own[number][1]) for page, own in zip(pages, scaled, strict=True)]
+            for n, found in enumerate(detect_pixels(network, pictures, floor, keep_scale=chosen)):
+                kept[n] = {**kept[n], **{label: found[label].above(least) for label, least in confidences.items()}}
         return kept
+
+    def found_on(self, page: Page) -> Found:
+        """Every label's boxes that reach its confidence."""
+        return self._found_together([page], [self.scaled(page)])[0]
 
     def with_found(self, page: Page, found: Found) -> Page:
         """The page with these boxes and their crops, in place of its own regions of those labels."""
@@ -112,14 +122,68 @@ class Pipeline:
         """The page with the models' labels complete and machine-made, beside those that were so `before`."""
         if self.labels:
             page = replace(page, annotated=tuple(sorted({*page.annotated, *self.labels})))
-        return page.marked_machine_made({*before.machine_labels, *self.labels, *([ORDER] if self.ranker else [])})
+        return page.marked_machine_made({*before.machine_labels, *self.labels, *([ORDER] if self.orders else [])})
+
+    def _detected(self, pages: Sequence[Page]) -> list[tuple[Page, Sequence[Array]]]:
+        """Each page with its regions, and the pictures of it that were looked at."""
+        scaled = [self.scaled(page) for page in pages]
+        return [
+            (self.with_found(page, found), [pixels for _, pixels in own])
+            for page, found, own in zip(pages, self._found_together(pages, scaled), scaled, strict=True)
+        ]
+
+    def _halves(self, spread: Page) -> list[Page]:
+        shares = {spec.name: spec.gutter_share for spec in self.specs}
+        direction = spread.direction or self.usual_direction or "ltr"
+        return [clipped(half) for half in split_spread(spread, direction, shares)]
+
+    def together(self, pages: Sequence[Page], may_split: Sequence[bool]) -> list[list[Page]]:
+        """What a call gives for each page. Tiles of one shape go through a GPU in batches."""
+        results = []
+        for before, splits, (page, pictures) in zip(pages, may_split, self._detected(pages), strict=True):
+            parts = self._halves(page) if splits and all(map(has_gutter, pictures)) else [page]
+            results.append([self.marked(self.ordered(part), before) for part in parts])
+        return results
 
     def __call__(self, page: Page, may_split: bool) -> list[Page]:
         """The page with its regions; or two, with one number, if it is a spread and `may_split`."""
-        scaled = self.scaled(page)
-        pages = [self.with_found(page, self.found_on(page, scaled))]
-        if may_split and all(has_gutter(pixels) for _, pixels in scaled):
-            shares = {spec.name: spec.gutter_share for spec in self.specs}
-            direction = page.direction or self.usual_direction or "ltr"
-            pages = [clipped(half) for half in split_spread(pages[0], direction, shares)]
-        return [self.marked(self.ordered(one), page) for one in pages]
+        return self.together([page], [may_split])[0]
+
+
+class BundlePipeline(Pipeline):
+    """A bundle in place of the models. Only the parting of a spread into two pages is left to do."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        super().__init__([])
+        self._bundle = bundle
+        self.labels, self.specs, self.points = bundle.labels, bundle.specs, bundle.points
+        self.orders, self.usual_direction = bundle.orders, bundle.usual_direction
+
+    def _detected(self, pages: Sequence[Page]) -> list[tuple[Page, Sequence[Array]]]:
+        pictures = map(load_page, pages)
+        return [(self._bundle(page, pixels), [pixels]) for page, pixels in zip(pages, pictures, strict=True)]
+
+    def ordered(self, page: Page) -> Page:
+        return self._bundle.ordered(page)
+
+
+def open_pipeline(
+    models: Sequence[PathLike],
+    class_map: Mapping[str, str] | None,
+    overrides: Overrides,
+    scale: float | None,
+    style: str | None,
+    device: str,
+) -> Pipeline:
+    """Of several models, or of one bundle."""
+    if not models:
+        raise UserError("No model was given. Give at least one, such as text, panel or order.")
+    if len(models) > 1 or not is_bundle(models[0]):
+        return Pipeline(models, class_map, overrides, scale, style, device)
+    require_cpu(require_model_file(models[0]), device)
+    given = {"--conf": overrides.confidences, "--pad": overrides.paddings, "--scale": scale is not None}
+    if fixed := [option for option, value in (given | {"--style": style, "--map": class_map}).items() if value]:
+        raise UserError(
+            f"{models[0]} is a bundle, in which {fixed[0]} can't be changed. Give the models that went into it."
+        )
+    return BundlePipeline(Bundle(models[0]))

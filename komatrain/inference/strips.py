@@ -145,7 +145,7 @@ def predicted_strips(
     """
     counts: dict[str, Counter[str]] = {}
     for strip in _predicted(slices, pipeline, memory):
-        if isinstance(strip, Strip) and pipeline.ranker:
+        if isinstance(strip, Strip) and pipeline.orders:
             before = counts.setdefault(strip.book, Counter())
             yield _after(strip, before)
             before.update(region.label for region in strip.regions)

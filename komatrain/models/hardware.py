@@ -69,7 +69,7 @@ def _why_unusable(device: str) -> str | None:
 
 
 @cache
-def _say_once(message: str) -> None:
+def say_once(message: str) -> None:
     say(message)
 
 
@@ -82,7 +82,7 @@ def _chosen_device(wanted: str, option: str) -> str:
     if not torch.cuda.is_available():
         return "cpu"
     if fault := _why_unusable("cuda"):
-        _say_once(f"Falling back to the CPU: {fault}.")
+        say_once(f"Falling back to the CPU: {fault}.")
         return "cpu"
     return "cuda"
 
@@ -122,6 +122,11 @@ def true_fp32() -> Iterator[None]:
             operator.fp32_precision = precision
 
 
+def cause_of(error: RuntimeError) -> str:
+    """CUDA's errors go on for several lines about debugging."""
+    return str(error).strip().partition("\n")[0]
+
+
 def verified(wanted: Hardware, loss_on: Callable[[Hardware], float]) -> Hardware:
     """The first of `wanted`, its device in fp32, and the CPU, that computes a batch's loss as the CPU does."""
     if wanted.device == "cpu":
@@ -133,8 +138,7 @@ def verified(wanted: Hardware, loss_on: Callable[[Hardware], float]) -> Hardware
         except torch.OutOfMemoryError:  # the batch's fault, not the device's
             raise
         except RuntimeError as error:  # cuDNN, for one, drops old cards before PyTorch does
-            cause = str(error).strip().partition("\n")[0]
-            say(f"{hardware.device} in {hardware.precision} fails ({cause}): falling back.")
+            say(f"{hardware.device} in {hardware.precision} fails ({cause_of(error)}): falling back.")
             continue
         if math.isclose(loss, expected, rel_tol=0.1):
             return hardware

@@ -14,15 +14,20 @@ from komatrain.models.runtimes.onnx import OnnxNetwork, metadata_of, open_sessio
 from komatrain.models.runtimes.tflite import TfliteNetwork
 
 
+def _require_device(device: str) -> None:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?", device):
+        raise UserError(f"--device can't be {device!r}. Use auto, cpu, cuda, mps, or a card's number, as in cuda:1.")
+
+
 def require_cpu(path: Path, device: str) -> None:
+    _require_device(device)
     if device not in ("auto", "cpu"):
         raise UserError(f"--device {device} is for runs and weights, and {path} is an export, which runs on the CPU.")
 
 
 def load_model(model: PathLike, class_map: Mapping[str, str] | None = None, device: str = "auto") -> Network | Ranker:
     """A ranker runs on the CPU, whatever the `device`."""
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]*))?", device):
-        raise UserError(f"--device can't be {device!r}. Use auto, cpu, cuda, mps, or a card's number, as in cuda:1.")
+    _require_device(device)
     path = require_model_file(model)
     if path.suffix.lower() == ".tflite":
         require_cpu(path, device)
@@ -33,8 +38,7 @@ def load_model(model: PathLike, class_map: Mapping[str, str] | None = None, devi
             return Ranker(path, session)
         require_cpu(path, device)
         return OnnxNetwork(path, session)
-    from komatrain.models.hardware import inference_hardware
-    from komatrain.models.runtimes.pytorch import TorchNetwork
+    from komatrain.models.runtimes.pytorch import working_network
     from komatrain.models.weights import read_weights
 
     weights = read_weights(path, class_map)
@@ -43,7 +47,7 @@ def load_model(model: PathLike, class_map: Mapping[str, str] | None = None, devi
         raise UserError(
             f"None of {path}'s classes ({names}) is text, sfx or panel. Say which is with --map NAME=LABEL."
         )
-    return TorchNetwork(weights, inference_hardware(device))
+    return working_network(weights, device)
 
 
 def load_detector(model: PathLike, device: str = "auto") -> Network:

@@ -20,7 +20,7 @@ from komatrain.errors import UserError, require_choice
 from komatrain.evaluation.operating_point import judge_at
 from komatrain.evaluation.ready import Judgement, Truth
 from komatrain.export.description import describe_export
-from komatrain.files import PathLike, replacing, write_file, write_json
+from komatrain.files import PathLike, as_list, replacing, write_file, write_json
 from komatrain.geometry import Array
 from komatrain.inference.detection import as_regions, detect, detect_pixels
 from komatrain.inference.tiling import tiles_for
@@ -32,8 +32,9 @@ from komatrain.outputs import Outputs
 from komatrain.pages import Page
 from komatrain.runs.card import write_card
 from komatrain.runs.folder import ExportRecord, RunFolder
+from komatrain.workflows.bundle import export_bundle
 
-PRECISIONS = {"onnx": ("fp32", "fp16", "int8"), "tflite": ("fp32", "int8")}
+PRECISIONS = {"onnx": ("fp32", "fp16", "int8"), "tflite": ("fp32", "int8"), "bundle": ("fp32",)}
 CALIBRATION_PAGES = 32
 REGIONS_FORGIVEN = 3
 SHARE_FORGIVEN = 0.05
@@ -95,9 +96,11 @@ def _test_page(run: RunFolder, network: Network) -> dict[str, object]:
 
 
 def export(
-    run: PathLike,
+    run: PathLike | Sequence[PathLike],
     to: str,
     *,
+    out: PathLike | None = None,
+    style: str | None = None,
     precision: str = "fp32",
     data: PathLike | None = None,
     square: bool = False,
@@ -106,7 +109,13 @@ def export(
     """Write `best-PRECISION.onnx` or `.tflite` into the run folder, with a description beside it, and score it."""
     require_choice("--to", to, PRECISIONS)
     require_choice(f"--precision for {to}", precision, PRECISIONS[to])
-    folder = RunFolder(run)
+    if to == "bundle":
+        if out is None or square:
+            raise UserError("A bundle needs --out FILE.onnx, and takes pages of any shape, so not --square.")
+        return export_bundle(run, data=data, out=out, style=style, overwrite=overwrite)
+    if out or style or len(as_list(run)) != 1:
+        raise UserError("--out, --style and several models are for --to bundle.")
+    folder = RunFolder(as_list(run)[0])
     if folder.record.task == "order":
         raise UserError(f"{folder.ranker} is the ranker's export already.")
     source = folder.model_file

@@ -15,11 +15,11 @@ from komatrain.datasets.io.slice_signs import say_if_mistaken
 from komatrain.datasets.io.unreadable import OnUnreadable, Skipped, stop
 from komatrain.errors import UserError, counted, first_few, require_choice
 from komatrain.files import PathLike, as_list
-from komatrain.inference.jobs import Job, Jobs, Numbering, Result
+from komatrain.inference.jobs import Job, Jobs, Numbering, Result, results_of
 from komatrain.inference.journal import Journal, Step
 from komatrain.inference.overrides import Overrides, PerLabel
 from komatrain.inference.pictures import PictureFolders
-from komatrain.inference.pipeline import Pipeline
+from komatrain.inference.pipeline import BundlePipeline, Pipeline, open_pipeline
 from komatrain.models.locating import files_of, require_model_file
 from komatrain.outputs import Outputs, digest_of
 from komatrain.pages import DIRECTIONS, LAYOUTS, Direction, Layout, Page, encoded_pages
@@ -35,12 +35,16 @@ def _defaults(direction: str | None, layout: str | None, strip: bool) -> tuple[D
     return cast(Direction | None, direction or ("ltr" if strip else None)), cast(Layout | None, layout or None)
 
 
-def _require_fit(given: Inputs, pipeline: Pipeline) -> None:
-    if given.books and not pipeline.detectors:
+def _require_fit(given: Inputs, pipeline: Pipeline, as_slices: bool) -> None:
+    if isinstance(pipeline, BundlePipeline) and (as_slices or any(page.is_slice for page in given.listed)):
+        raise UserError(
+            "A bundle takes one whole picture, not a strip's slices. Use --join, or the models that went into it."
+        )
+    if given.books and not pipeline.labels:
         raise UserError("A reading-order model needs boxes. Add --model panel, or give it a pages file.")
     unknown = {page.book for page in given.listed if not page.direction}
     unknown |= {book.name for book in given.books if not book.direction}
-    if pipeline.ranker and unknown:
+    if pipeline.orders and unknown:
         raise UserError(
             f"Nothing says which way {first_few(sorted(unknown), 3)} reads. Add --direction rtl or --direction ltr."
         )
@@ -55,6 +59,8 @@ def predict(
     conf: PerLabel = None,
     pad: PerLabel = None,
     scale: float | None = None,
+    style: str | None = None,
+    device: str = "auto",
     strip: bool = False,
     class_map: Mapping[str, str] | None = None,
     name_encoding: str | None = None,
@@ -70,12 +76,12 @@ def predict(
     defaults = _defaults(direction, layout, strip)
     overrides = Overrides.parse(conf, pad)
     given = gather([Path(path) for path in as_list(inputs)], unreadable, name_encoding).with_defaults(*defaults)
-    pipeline = Pipeline(as_list(models), class_map, overrides, scale)
-    _require_fit(given, pipeline)
+    pipeline = open_pipeline(as_list(models), class_map, overrides, scale, style, device)
+    _require_fit(given, pipeline, strip)
     say_if_mistaken(given.books, strip)
     jobs = Jobs(given, strip)
     numbering = Numbering()
-    results = threaded_map(lambda job: (job, job.run(pipeline)), jobs.drawn(pipeline))
+    results = results_of(jobs.drawn(pipeline), pipeline)
     for job, result in track(results, "predicting", len(jobs)):
         for problem in result.problems:
             unreadable(problem)
@@ -97,16 +103,13 @@ class _Work:
     skipped: Skipped
     numbering: Numbering = field(default_factory=Numbering)
 
-    def _run(self, job: Job) -> Result:
-        return job.run(self.pipeline, self.folders.strips)
-
     def _still_done(self, jobs: Iterable[Job]) -> Iterator[Step]:
         """The earlier attempt's steps, up to the first whose input or pictures have changed."""
         for step, job in zip(self.journal.earlier, jobs, strict=False):
             if job.key != step.key or not self.folders.take_up(step.files):
                 return
             if step.problems:  # what it lacked, such as a decoder, may be there now
-                again = self._run(job)
+                again = job.run(self.pipeline, self.folders.strips)
                 if [str(problem) for problem in again.problems] != step.problems:
                     return
                 for problem in again.problems:
@@ -115,8 +118,9 @@ class _Work:
             yield step
 
     def _numbered(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Result]]:
-        for job, result in threaded_map(lambda job: (job, self._run(job)), jobs):
-            yield job, Result(self.numbering.numbered(job, result.pages), result.problems)
+        with closing(results_of(jobs, self.pipeline, self.folders.strips)) as results:
+            for job, result in results:
+                yield job, Result(self.numbering.numbered(job, result.pages), result.problems)
 
     def _with_pictures(self, done: tuple[Job, Result]) -> tuple[Step, list[UserError]]:
         job, result = done
@@ -165,6 +169,8 @@ def predict_to_file(
     conf: PerLabel = None,
     pad: PerLabel = None,
     scale: float | None = None,
+    style: str | None = None,
+    device: str = "auto",
     crops: PathLike | None = None,
     draw: PathLike | None = None,
     strip: bool = False,
@@ -187,7 +193,7 @@ def predict_to_file(
     crops = Path(crops) if crops else None
     draw = Path(draw) if draw else None
     strips = out.with_name(f"{out.stem}-strips") if join else None
-    options = defaults, scale, strip, overrides, sorted((class_map or {}).items()), name_encoding
+    options = defaults, scale, style, strip, overrides, sorted((class_map or {}).items()), name_encoding
     journal = Journal(out, _command_digest(models, [*paths, crops, draw, strips], options))
     journal.check_with(outputs)
     folders = PictureFolders(outputs, crops, draw, strips, journal.continues)
@@ -196,8 +202,8 @@ def predict_to_file(
     skipped = Skipped()
     given = gather(paths, skipped, name_encoding).with_defaults(*defaults)
     outputs.protect(given.files)
-    pipeline = Pipeline(models, class_map, overrides, scale)
-    _require_fit(given, pipeline)
+    pipeline = open_pipeline(models, class_map, overrides, scale, style, device)
+    _require_fit(given, pipeline, strip and not join)
     say_if_mistaken(given.books, strip)
     folders.name_books([*(page.book for page in given.listed), *(book.name for book in given.books)])
 

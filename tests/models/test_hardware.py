@@ -26,7 +26,7 @@ def with_card(monkeypatch, capability, builds=CUDA_13):
     }
     for name, answer in answers.items():
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
-    hardware._say_once.cache_clear()
+    hardware.say_once.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -70,6 +70,21 @@ def test_a_card_whose_kernels_fail_is_passed_over_but_a_batch_that_is_too_large_
     assert verified(Hardware("cuda", "fp16"), failing(torch.AcceleratorError("no kernel image"))).device == "cpu"
     with pytest.raises(torch.OutOfMemoryError):
         verified(Hardware("cuda", "fp16"), failing(torch.OutOfMemoryError()))
+
+
+def test_a_card_that_fails_its_first_pass_is_left_for_the_cpu_unless_it_was_asked_for(monkeypatch, capsys):
+    def to(module, device, *rest, **options):
+        if device == "cuda":
+            raise torch.AcceleratorError("no kernel image\nFor debugging, pass CUDA_LAUNCH_BLOCKING=1")
+        return real(module, device, *rest, **options)
+
+    real = torch.nn.Module.to
+    with_card(monkeypatch, (7, 5))
+    monkeypatch.setattr(torch.nn.Module, "to", to)
+    assert not load_detector("panel-lite").on_gpu
+    assert capsys.readouterr().err == "Falling back to the CPU: cuda fails (no kernel image).\n"
+    with pytest.raises(UserError, match=r"--device cuda fails \(no kernel image\)"):
+        load_detector("panel-lite", "cuda")
 
 
 def test_passes_on_a_gpu_share_one_thread_and_have_no_tf32_whose_setting_is_kept(monkeypatch):

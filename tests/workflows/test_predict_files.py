@@ -64,8 +64,8 @@ def interrupted(monkeypatch, owner, method, calls, **options):
 
 
 def pages_run(monkeypatch):
-    seen, real = [], Pipeline.__call__
-    monkeypatch.setattr(Pipeline, "__call__", lambda *given, **more: seen.append(given[1]) or real(*given, **more))
+    seen, real = [], Pipeline.together
+    monkeypatch.setattr(Pipeline, "together", lambda *given: seen.extend(given[1]) or real(*given))
     return seen
 
 

@@ -51,7 +51,10 @@ class OnnxNetwork:
 
     def __init__(self, path: Path, session: Any) -> None:
         if BUNDLE_KEY in metadata_of(session):
-            raise UserError(f"{path} is a bundle, which can't be used here. Give the models that went into it.")
+            raise UserError(
+                f"{path} is a bundle, which only predict and evaluate take, and not beside other models. "
+                "Give the models that went into it."
+            )
         self._session, self.info = session, exported_info(metadata_of(session), path)
         height, width = session.get_inputs()[0].shape[2:]
         self.fixed_input: tuple[int, int] | None = (width, height)

@@ -3,12 +3,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from komatrain.errors import UserError
 from komatrain.geometry import Array
 from komatrain.models.family import Weights
-from komatrain.models.hardware import DTYPES, Hardware, true_fp32
+from komatrain.models.hardware import DTYPES, Hardware, cause_of, inference_hardware, say_once, true_fp32
 from komatrain.models.registry import family_named
 
 GPU_BATCH = 8
@@ -52,3 +54,19 @@ class TorchNetwork:
         if torch.get_num_threads() != 1 and threading.current_thread() is not threading.main_thread():
             torch.set_num_threads(1)
         return self._forward(tiles)
+
+
+def working_network(weights: Weights, device: str) -> TorchNetwork:
+    """A GPU is tried on a blank tile first: it may be full, or too old for cuDNN though not for PyTorch."""
+    hardware = inference_hardware(device)
+    if hardware.device == "cpu":
+        return TorchNetwork(weights, hardware)
+    try:
+        network = TorchNetwork(weights, hardware)
+        network(np.zeros((1, 64, 64, 3), dtype=np.uint8))
+    except RuntimeError as error:
+        if device != "auto":
+            raise UserError(f"--device {device} fails ({cause_of(error)}). Use auto or cpu.") from None
+        say_once(f"Falling back to the CPU: {hardware.device} fails ({cause_of(error)}).")
+        return working_network(weights, "cpu")
+    return network
