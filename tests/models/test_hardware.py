@@ -1,6 +1,7 @@
 """There is no GPU here, so torch's answers about the card are stood in for."""
 
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -87,11 +88,13 @@ def test_a_card_that_fails_its_first_pass_is_left_for_the_cpu_unless_it_was_aske
         load_detector("panel-lite", "cuda")
 
 
-def test_passes_on_a_gpu_share_one_thread_and_have_no_tf32_whose_setting_is_kept(monkeypatch):
+def test_passes_on_a_gpu_share_one_thread_and_have_no_tf32_whose_setting_is_kept(request):
     def settings():
         return torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
 
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    matmul = torch.backends.cuda.matmul  # which monkeypatch can't restore
+    request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
+    matmul.fp32_precision = "tf32"
     seen = []
     networks = [load_detector(name, "cpu") for name in ("text-lite", "panel-lite")]
     for network in networks:
