@@ -23,6 +23,7 @@ def evaluate(
     ] = False,
     conf: Annotated[float | None, Option(min=0, max=1, help="Use this confidence.")] = None,
     pad: Annotated[str | None, Option(metavar="POLICY:CAP", help="Use this padding, such as contact:0.3.")] = None,
+    style: Annotated[str | None, Option(help="Use the operating points that models store for this style.")] = None,
     area_budget: Annotated[
         list[str] | None,
         Option(metavar="[LABEL=]RATIO", help="The most area that the median ready crop may have, over its region's."),
@@ -54,6 +55,7 @@ def evaluate(
         tune=tune,
         conf=conf,
         pad=pad,
+        style=style,
         area_budget=area_budget,
         ocr=ocr,
         merge_fragments=merge_fragments,

@@ -56,6 +56,7 @@ def evaluate(
     tune: bool = False,
     conf: float | None = None,
     pad: str | None = None,
+    style: str | None = None,
     area_budget: AreaBudget | None = None,
     merge_fragments: bool = False,
     stress: bool = False,
@@ -67,6 +68,7 @@ def evaluate(
 ) -> list[CandidateResult]:
     """Score models and prediction files on one split of a corpus. The results are in the order given.
 
+    `style` chooses the operating points that models store for it. It doesn't choose pages.
     `ocr` is `tesseract`, `tesseract:LANG`, or a function from a crop, as a PIL image, to its text.
     """
     if seed < 0:
@@ -74,7 +76,7 @@ def evaluate(
     names = [str(candidate) for candidate in as_list(candidates)]
     corpus = Corpus.load(data)
     budgets = {} if area_budget is None else _area_budgets(area_budget, corpus.labels)
-    options = PointOptions(tune, conf, parse_padding(pad) if pad else None, merge_fragments, budgets)
+    options = PointOptions(tune, conf, parse_padding(pad) if pad else None, merge_fragments, budgets, style)
     engine = Tesseract.parse(ocr) if isinstance(ocr, str) else ocr
     if engine:
         _require_words(corpus, split)
