@@ -97,8 +97,8 @@ def _require_predictions(path: Path) -> None:
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:  # the readers name a damaged one
             if any(name.endswith("/data.pkl") for name in archive.namelist()):
                 raise UserError(
-                    f"{path} is a PyTorch checkpoint, not a model file. A run's last.ckpt only resumes its training: "
-                    "give the run's folder instead."
+                    f"{path} is a PyTorch checkpoint, not a model file. A last.ckpt is a model only inside its run: "
+                    "give the run's folder, or RUN/last.ckpt."
                 )
         return
     with path.open("rb") as file:

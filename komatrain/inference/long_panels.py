@@ -6,7 +6,7 @@ import numpy as np
 from komatrain.datasets.io.images import as_rgb, resized
 from komatrain.datasets.page_scale import is_strip
 from komatrain.evaluation.operating_point import Scored
-from komatrain.geometry import Array
+from komatrain.geometry import Array, namespace
 
 WIDTH = 96
 """The strip is looked at this wide, and the lengths below are rows at that size."""
@@ -14,6 +14,14 @@ SCREEN = 2 * WIDTH
 """About what a phone shows at once. A shorter panel is never parted."""
 SHORTEST_PANEL = WIDTH // 5
 SHORTEST_GAP = 2
+REACH = WIDTH // 2
+"""Scenes are told apart by the colours of this many rows, above and below."""
+WITH_BORDERS = (-2, 0, 2, 0)
+SIDES_IN_A_WIDTH = 8
+DENSE_ART = 0.5
+DENSE_ROW = 0.6
+NEARLY_BARE = 1 / 3
+"""Shares of ink: of a panel whose art reaches its sides, of a row that is no gap, and of the fullest scene's."""
 SAME_COLOUR = 14
 SHARP_CHANGE = 0.45
 GRADUAL_CHANGE = 0.85
@@ -34,25 +42,30 @@ def _paper(small: Array) -> Array:
 
 def _between_gaps(ink: Array) -> list[Span]:
     """A balloon may lie over a gap, so a gap need only be bare at both sides, if the art beside it reaches them."""
-    side = max(2, ink.shape[1] // 8)
-    inked = (ink[:, :side].any(axis=1) | ink[:, -side:].any(axis=1)) if ink.mean() > 0.5 else ink.any(axis=1)
-    inked |= ink.mean(axis=1) > 0.6
+    side = max(2, ink.shape[1] // SIDES_IN_A_WIDTH)
+    inked = (ink[:, :side].any(axis=1) | ink[:, -side:].any(axis=1)) if ink.mean() > DENSE_ART else ink.any(axis=1)
+    inked |= ink.mean(axis=1) > DENSE_ROW
     for start, stop in _runs(~inked):
         inked[start:stop] = stop - start < SHORTEST_GAP
     return _runs(inked)
 
 
+def change_strengths(change: Array, edge: Array) -> Array:
+    """By row, from how far the colours differ and how much of the row is an edge. 0 where no scene starts."""
+    is_change = (change > GRADUAL_CHANGE) | ((edge > 0.7) & (change > SHARP_CHANGE))
+    return namespace(change).where(is_change, change + edge, 0.0)
+
+
 def _scene_change(art: Array) -> int | None:
     """The row at which the colours above and below differ most, if they differ enough."""
-    reach = WIDTH // 2
     colour = (art >> 6) @ (16, 4, 1)
     by_row = np.bincount((colour + 64 * np.arange(len(art))[:, None]).ravel(), minlength=64 * len(art))
-    so_far = np.vstack([np.zeros(64), by_row.reshape(-1, 64).cumsum(axis=0)]) / (reach * art.shape[1])
-    rows = np.arange(reach, len(art) - reach)
-    change = abs(2 * so_far[rows] - so_far[rows - reach] - so_far[rows + reach]).sum(axis=1) / 2
+    so_far = np.vstack([np.zeros(64), by_row.reshape(-1, 64).cumsum(axis=0)]) / (REACH * art.shape[1])
+    rows = np.arange(REACH, len(art) - REACH)
+    change = abs(2 * so_far[rows] - so_far[rows - REACH] - so_far[rows + REACH]).sum(axis=1) / 2
     edge = (cv2.absdiff(art[rows - 1], art[rows + 1]).max(axis=2) > 2 * SAME_COLOUR).mean(axis=1)
-    is_change = change > np.where(edge > 0.7, SHARP_CHANGE, GRADUAL_CHANGE)
-    return int(rows[np.where(is_change, change + edge, 0).argmax()]) if is_change.any() else None
+    strengths = change_strengths(change, edge)
+    return int(rows[strengths.argmax()]) if strengths.any() else None
 
 
 def _scenes(art: Array, start: int, stop: int) -> list[Span]:
@@ -68,12 +81,12 @@ def _scenes(art: Array, start: int, stop: int) -> list[Span]:
 
 def _parts(box: Array, small: Array, paper: Array) -> Array:
     """All in the pixels of `small`."""
-    left, top, right, bottom = (box + np.array([-2, 0, 2, 0])).round().astype(int).clip(0)  # with its border lines
+    left, top, right, bottom = (box + WITH_BORDERS).round().astype(int).clip(0)
     art = small[top:bottom, left:right]
     ink = abs(art.astype(np.int16) - paper).max(axis=2) > SAME_COLOUR
     spans = [scene for span in _between_gaps(ink) for scene in _scenes(art, *span)]
     # What is short and nearly bare, beside the others, is a caption or a balloon in a gap.
-    bare = max((ink[start:stop].mean() for start, stop in spans), default=0) / 3
+    bare = max((ink[start:stop].mean() for start, stop in spans), default=0) * NEARLY_BARE
     parts = []
     for start, stop in spans:
         if stop - start >= (SHORTEST_PANEL if ink[start:stop].mean() > bare else WIDTH):

@@ -205,7 +205,7 @@ def test_a_bad_option_is_named(books, tmp_path, options, cause):
 
 def test_a_file_that_is_no_candidate_is_told_so(books, tmp_path):
     with pytest.raises(UserError, match=r"checkpoint.*run's folder"):
-        evaluate(FIXTURES / "unfinished" / "last.ckpt", books.folder)
+        evaluate(shutil.copy(FIXTURES / "unfinished" / "last.ckpt", tmp_path), books.folder)
     for path in (picture(tmp_path / "page.jpg"), put(tmp_path / "results.csv", "epoch,ready")):
         with pytest.raises(UserError, match="neither a model nor"):
             evaluate(path, books.folder)

@@ -17,7 +17,7 @@ from komatrain.files import PathLike
 from komatrain.inference.bundle import FORMAT_VERSION, BundleInfo
 from komatrain.models.family import Weights
 from komatrain.models.info import require_style
-from komatrain.models.locating import SHIPPED_FOLDER, require_model_file
+from komatrain.models.locating import SHIPPED_FOLDER, is_last_epoch, require_model_file
 from komatrain.models.ranker import onnx_file
 from komatrain.models.ranker.onnx_file import Ranker
 from komatrain.models.registry import family_named, family_of_file
@@ -55,7 +55,7 @@ class Contents:
         detectors, rankers = [], []
         for model in models:
             path = require_model_file(model)
-            if family_of_file(path):
+            if family_of_file(path) or is_last_epoch(path):
                 detectors.append((path, read_weights(path)))
                 if not detectors[-1][1].info.labels:
                     raise UserError(f"None of {model}'s classes is text, sfx or panel. Train a run from it first.")
@@ -72,9 +72,8 @@ class Contents:
         require_style(style, infos)
         public = tuple(for_publishing(replace(info.for_style(style), style_points={})) for info in infos)
         ranker = rankers[0] if rankers else None
-        return cls(
-            dict(detectors), ranker, BundleInfo(FORMAT_VERSION, public, ranker and for_publishing(Ranker(ranker).info))
-        )
+        ranker_info = for_publishing(Ranker(ranker).info) if ranker else None
+        return cls(dict(detectors), ranker, BundleInfo(FORMAT_VERSION, public, ranker_info))
 
     @property
     def licence(self) -> str:
@@ -92,7 +91,7 @@ class Contents:
             Detector(info, network_graph(weights))
             for info, weights in zip(self.info.detectors, self.detectors.values(), strict=True)
         ]
-        model = bundle_graph(detectors, self.ranker and onnx.load_model_from_string(self.ranker.read_bytes()))
+        model = bundle_graph(detectors, onnx.load_model_from_string(self.ranker.read_bytes()) if self.ranker else None)
         metadata = {
             "author": "komatrain",
             "description": DESCRIPTION,

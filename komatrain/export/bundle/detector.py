@@ -24,6 +24,7 @@ from komatrain.export.bundle.found import (
     without_overlaps,
 )
 from komatrain.export.bundle.pictures import is_strip, size_of, working_picture, working_scale
+from komatrain.export.bundle.scenes import parted_at_scenes
 from komatrain.export.bundle.tiles import stitched, tiles_for
 from komatrain.export.bundle.tracing import (
     applied,
@@ -110,7 +111,7 @@ class Detector:
             rows = ndx.concat([output[:4, :], best_scores[None, :], labels[None, :]])
             rows = chosen(ndx.permute_dims(rows, (1, 0)), best_scores >= floor)
             middle, half = rows[:, :2], rows[:, 2:4] / 2
-            boxes = ndx.concat([middle - half, middle + half], axis=1) * twice(factors) + twice(box[:2])
+            boxes: Tensor = ndx.concat([middle - half, middle + half], axis=1) * twice(factors) + twice(box[:2])
             boxes = ndx.minimum(ndx.maximum(boxes, twice(box[:2])), twice(box[2:]))
             rows = chosen(with_boxes(rows, boxes), short_side(boxes) >= 1)
             return without_overlaps(rows, len(info.labels), info.iou, MOST_BOXES)
@@ -125,14 +126,19 @@ class Detector:
         # A faint box in one tile may be the rest of a sure one in the next.
         in_tiles = ndx.where(length(tiles) > 1, constant(min(floor, CONFIDENCES[0])), constant(floor))
         found = stitched(tiles, lambda box: self._in_tile(picture, box, in_tiles))
-        return without_overlaps(chosen(found, found[:, SCORE] >= floor), len(self.info.labels), self.info.iou)
+        found = chosen(found, found[:, SCORE] >= floor)
+        if "panel" in self.info.labels:
+            found = either(
+                length(tiles) > 1, lambda: parted_at_scenes(found, self.info.labels.index("panel"), picture), found
+            )
+        return without_overlaps(found, len(self.info.labels), self.info.iou)
 
     def _enlargement(self, found: Tensor) -> Tensor:
         sure, main = _sure_boxes(found), self.info.labels[0]
         count = length(sure)
 
         def zoom() -> Tensor:
-            sides = ndx.sqrt(area(sure))
+            sides: Tensor = area(sure) ** 0.5
             middle = vector(ndx.floor((count - 1) / 2), ndx.floor(count / 2))
             median = ndx.sum(taken(sorted_by(sides, sides), middle)) / 2
             wanted = looks.USUAL_BOX[main] * self.info.size / USUAL_SIZE[main] / median

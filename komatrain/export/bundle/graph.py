@@ -24,13 +24,13 @@ def _traced(detectors: Sequence[Detector], ranker: onnx.ModelProto | None) -> on
     page = ndx.argument(shape=("height", "width", 3), dtype=ndx.uint8)
     rtl = ndx.argument(shape=(1,), dtype=ndx.float32)
     size = vector(length(page, 1), length(page, 0))
-    specs, points, found, has_gutter = [], {}, [], ndx.asarray(True)
+    specs = [detector.info.spec(label) for detector in detectors for label in detector.info.labels]
+    points = {label: detector.info.point(label) for detector in detectors for label in detector.info.labels}
+    found, has_gutter = [], ndx.asarray(True)
     for detector in detectors:
         rows, sees_gutter = detector(page, size)
-        found.append(rows + constant(np.eye(COLUMNS)[LABEL] * len(specs)))
+        found.append(rows + constant(np.eye(COLUMNS)[LABEL] * list(points).index(detector.info.labels[0])))
         has_gutter = has_gutter & sees_gutter
-        specs += [detector.info.spec(label) for label in detector.info.labels]
-        points |= {label: detector.info.point(label) for label in detector.info.labels}
     rows = page_by_page(cropped(ndx.concat(found), size, points), size, has_gutter, rtl, specs, ranker)
     labels = rows[:, LABEL]
     outputs = {

@@ -40,19 +40,20 @@ def _labelled(rows: Tensor, label: Tensor | int) -> Tensor:
 def _padded(found: Tensor, window: Tensor, point: OperatingPoint) -> Tensor:
     def with_crops() -> Tensor:
         rows = sorted_by(found, -found[:, SCORE])
-        return ndx.concat([rows, pad(rows[:, :4], window, point.policy, point.cap)], axis=1)
+        crops: Tensor = pad(rows[:, :4], window, point.policy, point.cap)
+        return ndx.concat([rows, crops], axis=1)
 
     return either(has_rows(found), with_crops, no_rows(REGION_COLUMNS))
 
 
 def cropped(found: Tensor, size: Tensor, points: dict[Label, OperatingPoint]) -> Tensor:
-    window = ndx.concat([vector(0, 0), size])
+    window: Tensor = ndx.concat([vector(0, 0), size])
     rows = {label: _padded(_labelled(found, n), window, point) for n, (label, point) in enumerate(points.items())}
     if PANEL.name in rows and TEXT.name in rows:
         panels, texts = rows[PANEL.name], rows[TEXT.name]
 
         def grown() -> Tensor:
-            crops = holding_lettering(panels[:, :4], panels[:, COLUMNS:], texts[:, :4], window)
+            crops: Tensor = holding_lettering(panels[:, :4], panels[:, COLUMNS:], texts[:, :4], window)
             return ndx.concat([panels[:, :COLUMNS], crops], axis=1)
 
         rows[PANEL.name] = either(has_rows(panels, texts), grown, panels)
