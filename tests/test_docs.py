@@ -79,7 +79,7 @@ def test_the_steps_for_adding_a_style(text_run, tmp_path):
         task["annotations"][0]["result"][0]["value"]["width"] *= 0.98
     put(tmp_path / "export.json", tasks)
     assert "val: 1 book, 2 pages" in typed(prepare, tmp_path)
-    assert re.search(r"Before training: ready [\d.]+% \(old [\d.]+%, western [\d.]+%\)", typed(train, tmp_path))
+    assert re.search(r"Before training.*: ready [\d.]+% \(old [\d.]+%, western [\d.]+%\)", typed(train, tmp_path))
 
 
 def test_the_steps_for_a_label_of_ones_own(tmp_path):
