@@ -1,15 +1,17 @@
 """Environment variables that hold for a while."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 
 @contextmanager
-def variables(values: Mapping[str, str]) -> Iterator[None]:
-    """Set some variables. On exit the whole environment is as it was, whatever else changed it."""
+def variables(values: Mapping[str, str], without: Iterable[str] = ()) -> Iterator[None]:
+    """Set and unset some variables. On exit the whole environment is as it was, whatever else changed it."""
     before = dict(os.environ)
     os.environ.update(values)
+    for name in without:
+        os.environ.pop(name, None)
     try:
         yield
     finally:

@@ -11,11 +11,11 @@ class UserError(Exception):
 class Stopped(BaseException):
     """A signal asked the process to stop. Like KeyboardInterrupt, `except Exception` lets it through."""
 
-    def __init__(self, signal_number: int) -> None:
+    def __init__(self, signal_number: int, requeued: bool | None = None) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
-        self.requeued: bool | None = None
-        """Whether SLURM will run the job again. None in a process that had no say in it."""
+        self.requeued = requeued
+        """Whether SLURM will run the job again. None if the stop wasn't SLURM's doing."""
 
 
 def nearest(wrong: str, choices: Iterable[str]) -> str:

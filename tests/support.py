@@ -64,6 +64,12 @@ def put(path, content):
     return path
 
 
+def stand_in(monkeypatch, folder, name, script):
+    """Puts a shell script first on the PATH."""
+    put(folder / name, f"#!/bin/sh\n{script}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+
+
 def coco(names, boxes=((10, 10, 50, 80),), classes=("text",), size=(200, 300)):
     images = [{"id": n, "file_name": name, "width": size[0], "height": size[1]} for n, name in enumerate(names)]
     annotations = [

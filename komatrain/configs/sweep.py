@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from komatrain.configs.loading import (
     recipe_files,
     recipe_settings,
 )
-from komatrain.configs.schema import DetectorConfig, key
+from komatrain.configs.schema import DetectorConfig, TrainerConfig, key
 from komatrain.configs.yaml_text import parse_yaml
 from komatrain.errors import UserError
 from komatrain.files import PathLike, read_text
@@ -103,7 +103,29 @@ class Sweep:
         config = config_from(layered(layered(recipe, self.overrides), varied) | ({"out": str(out)} if out else {}))
         if not isinstance(config, DetectorConfig):
             raise UserError("A sweep selects by ready, so it needs a detector's recipe, such as text or panel.")
-        return config
+        _require_room(self.options, config.trainer)
+        # Trials are compared on one validation split, which a cross-validated run would train on.
+        return replace(config, train=replace(config.train, folds=0))
+
+
+def _require_room(options: SweepConfig, trainer: TrainerConfig) -> None:
+    """Or a trial would fail only after its wait in the queue."""
+    slurm = options.slurm
+    if options.launcher != "slurm":
+        if trainer.num_nodes > 1:
+            raise UserError(f"trainer.num_nodes={trainer.num_nodes} in a sweep needs launcher=slurm.")
+        return
+    on_gpus = trainer.accelerator == "cuda" or (trainer.accelerator == "auto" and slurm.gpus)
+    if on_gpus and trainer.devices > slurm.gpus:
+        raise UserError(
+            f"trainer.devices={trainer.devices}, but each trial asks SLURM for slurm.gpus={slurm.gpus} a node. "
+            f"Set slurm.gpus={trainer.devices}."
+        )
+    if slurm.warning_seconds >= 60 * slurm.minutes:
+        raise UserError(
+            f"slurm.warning_seconds={slurm.warning_seconds} would stop a job of slurm.minutes={slurm.minutes} as it "
+            "starts. Lower the one, or raise the other."
+        )
 
 
 def _choice(value: Any) -> Any:
@@ -156,6 +178,8 @@ def load_sweep(recipe: PathLike, overrides: Sequence[str]) -> Sweep:
             elif name.partition(".")[0] in _OWN:
                 own[name] = layer.pop(name)
     searched = _space(space) or DEFAULT_SPACE
+    if "train.folds" in searched or str(typed.get("train.folds", 0)) not in ("0", "1"):
+        raise UserError("A sweep compares its trials on one validation split, so it takes no train.folds.")
     if isinstance(recipes := searched.get("recipe"), list):
         files += [file for one in recipes for file in recipe_files(str(one))]
     return Sweep(build(SweepConfig, own), searched, from_recipe, typed, files)

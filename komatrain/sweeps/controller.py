@@ -84,6 +84,8 @@ class Controller:
         self.running = {one.number: optuna.Trial(self.study, one._trial_id) for one in unfinished}
         self.reported = {one.number: set(one.intermediate_values) for one in unfinished}
         self.failed_here = False
+        self.advanced = plan.options.launcher == "slurm"
+        """Whether the sweep's own job is worth requeueing. Trials in jobs of their own go on without it."""
 
     def job(self, number: int) -> Job | None:
         path = TrialFiles(self.folder, number).file(".job")
@@ -112,6 +114,7 @@ class Controller:
         for epoch in sorted(ready.keys() - self.reported.setdefault(number, set())):
             self.running[number].report(ready[epoch], epoch)
             self.reported[number].add(epoch)
+            self.advanced |= epoch > 0
             if alive and self.running[number].should_prune():
                 files.run.prune()
         if alive:

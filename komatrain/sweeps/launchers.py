@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Protocol
 
 import psutil
@@ -14,8 +14,10 @@ from msgspec import Struct
 
 from komatrain.configs.schema import DetectorConfig
 from komatrain.configs.sweep import SweepConfig
+from komatrain.environment import variables
 from komatrain.errors import UserError
 from komatrain.parallel import cores
+from komatrain.runs.signals import slurm_job
 from komatrain.sweeps.trial import TrialFiles, run_trial
 
 
@@ -38,6 +40,20 @@ class Launcher(Protocol):
         """The sweep was interrupted."""
 
 
+_OF_A_JOB = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "TORCHELASTIC_")
+_OF_A_RANK = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+_OF_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+
+
+def _outside_this_job() -> AbstractContextManager[None]:
+    """A trial would take the sweep's own job, its array, memory and CPU binding for its own.
+
+    submitit's `clean_env` also drops SLURM_CONF, without which sbatch may find no cluster, and the user's SBATCH_*.
+    """
+    inherited = [name for name in os.environ if name.startswith(_OF_A_JOB) and name not in _OF_THE_CLUSTER]
+    return variables({}, without=[*_OF_A_RANK, *(inherited if slurm_job() else ())])
+
+
 class Local:
     def __init__(self, options: SweepConfig, config: DetectorConfig) -> None:
         import torch
@@ -52,10 +68,12 @@ class Local:
         own = {"KOMATRAIN_CORES": str(max(1, cores() // self.slots))}
         devices = config.trainer.devices
         if self._gpus:
+            if devices > len(self._gpus):
+                raise UserError(f"trainer.devices={devices}, but the sweep sees {len(self._gpus)} of this node's GPUs.")
             own["CUDA_VISIBLE_DEVICES"] = ",".join(
                 self._gpus[(slot * devices + n) % len(self._gpus)] for n in range(devices)
             )
-        with trial.file(".log").open("ab") as log:
+        with trial.file(".log").open("ab") as log, _outside_this_job():
             command = [sys.executable, "-m", "komatrain.sweeps.trial", str(trial.file(".yaml"))]
             child = subprocess.Popen(
                 command, env=os.environ | own, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
@@ -110,11 +128,14 @@ class Slurm:
             ntasks_per_node=config.trainer.devices,
             cpus_per_task=slurm.cpus,
             stderr_to_stdout=True,
+            # From SLURM 22.05 to 23.02, srun doesn't inherit the job's cores a task.
+            srun_args=[f"--cpus-per-task={slurm.cpus}", "--kill-on-bad-exit=1"],
             additional_parameters={"requeue": True},
             **{name: value for name, value in wanted.items() if value},
         )
         try:
-            job = executor.submit(run_trial, str(trial.file(".yaml")), True)
+            with _outside_this_job():
+                job = executor.submit(run_trial, str(trial.file(".yaml")), True)
         except submitit.core.utils.FailedJobError as error:
             raise UserError(f"SLURM refused the job: {str(error).strip()}. Check the slurm.* settings.") from None
         self._queued.add(job.job_id)
@@ -124,7 +145,7 @@ class Slurm:
         """squeue is asked, since without accounting submitit never sees a crashed job as done."""
         if time.monotonic() - self._asked_at > 5:
             listed = subprocess.run(
-                ["squeue", "--me", "--noheader", "--format=%i"], capture_output=True, text=True, check=False
+                ["squeue", "--me", "--all", "--noheader", "--format=%i"], capture_output=True, text=True, check=False
             )
             if listed.returncode:
                 return True  # a controller that is down says nothing about its jobs

@@ -17,6 +17,9 @@ from komatrain.evaluation.results import CandidateResult
 from komatrain.evaluation.tables import Table, area_ratio, percent, span
 from komatrain.files import read_text, write_csv, write_file, write_json
 from komatrain.labels import Label
+from komatrain.models.hardware import inference_hardware
+from komatrain.models.runtimes.pytorch import TorchNetwork
+from komatrain.models.weights import read_weights
 from komatrain.sweeps.folder import SweepFolder
 from komatrain.sweeps.trial import TrialFiles
 
@@ -108,6 +111,11 @@ def _write_recipe(path: Path, winner: TrialFiles) -> None:
     write_file(path, yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
 
 
+def _on_a_cpu(weights: Path) -> TorchNetwork:
+    """The bake-off's own networks are on the GPU, if there is one."""
+    return TorchNetwork(read_weights(weights), inference_hardware("cpu"))
+
+
 def finish_sweep(folder: SweepFolder, trials: Sequence[FrozenTrial], corpus: Corpus) -> Leaderboard:
     done = scored_trials(trials)
     files = [TrialFiles(folder.path, trial.number) for trial in done]
@@ -115,9 +123,7 @@ def finish_sweep(folder: SweepFolder, trials: Sequence[FrozenTrial], corpus: Cor
     results = bakeoff.results()
     label = bakeoff.candidates[0].labels[0]
     scores = [result.labels[label] for result in results]
-    times = [
-        milliseconds_a_page(candidate.network, bakeoff.pages) for candidate in bakeoff.candidates if candidate.network
-    ]
+    times = [milliseconds_a_page(_on_a_cpu(one.run.best), bakeoff.pages) for one in files]
     standings = [
         Standing(
             trial=one.name,

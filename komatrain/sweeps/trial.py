@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from komatrain.configs.loading import load_config
+from komatrain.console import say
 from komatrain.errors import Stopped, UserError
 from komatrain.files import write_file
 from komatrain.runs.folder import RunFolder
 from komatrain.runs.lock import Busy
+from komatrain.runs.watch import RankLost
 from komatrain.trainers.run import train_config
 
 
@@ -51,6 +53,9 @@ def run_trial(recipe: str, cancelling_is_final: bool = False) -> None:
         if cancelling_is_final and stop.requeued is False:
             write_file(error_file, "The job was cancelled, or its time limit is too short for one epoch.")
         sys.exit(128 + stop.signal_number)
+    except RankLost as error:  # the sweep starts it again, like any trial that was killed
+        say(f"Error: {error}")
+        sys.exit(2)
     except Exception as error:
         write_file(error_file, str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}")
         traceback.print_exc()

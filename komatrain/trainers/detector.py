@@ -31,7 +31,7 @@ from komatrain.trainers.extras import Extras
 from komatrain.trainers.module import DetectorModule, batch_loss
 from komatrain.trainers.own_callbacks import own_callbacks
 from komatrain.trainers.plan import Plan
-from komatrain.trainers.ranks import Ranks
+from komatrain.trainers.ranks import Ranks, leave_signals_alone
 
 _PRECISIONS = {"fp32": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}
 
@@ -146,7 +146,7 @@ def fit_detector(
             scored = "scored by cross-validation" if plan.folds else f"and {len(plan.val)} to validate"
             pages = counted(len(plan.train), "page")
             say(f"Training on {ranks.count} x {hardware}, threads: {cores()}. {pages}, {scored}.")
-        _trainer(config, hardware, ranks, callbacks, extras.loggers).fit(
+        leave_signals_alone(_trainer(config, hardware, ranks, callbacks, extras.loggers)).fit(
             module,
             datamodule=DetectorData(batches, draws, _workers(config, hardware), hardware.device == "cuda", on_thread),
             ckpt_path=checkpoint,

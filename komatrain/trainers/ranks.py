@@ -1,33 +1,36 @@
 """The processes of one training run: started by `srun` or `torchrun`, or here."""
 
 import os
-import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.environments import (
-    ClusterEnvironment,
-    LightningEnvironment,
-    SLURMEnvironment,
-    TorchElasticEnvironment,
-)
+from pytorch_lightning.plugins.environments import ClusterEnvironment
 
 from komatrain.configs.loading import to_yaml
 from komatrain.configs.schema import DetectorConfig, TrainerConfig
 from komatrain.environment import variables
 from komatrain.errors import UserError
-from komatrain.parallel import cores
+from komatrain.runs.watch import RankLost, Watch
+from komatrain.trainers.meeting import Meeting, interface_towards, serve_store
+from komatrain.trainers.placement import (
+    LOOPBACK,
+    PlacedEnvironment,
+    find_placement,
+    require_fit,
+    share_of_cores,
+    warn_of_deaf_torchrun,
+)
 
 T = TypeVar("T")
-_REPORTS = "KOMATRAIN_REPORTS_TO_FIRST"
 
 
 @dataclass(frozen=True)
@@ -53,101 +56,99 @@ class Ranks:
         return result
 
 
-def _launcher() -> ClusterEnvironment | None:
-    if {"RANK", "WORLD_SIZE", "LOCAL_RANK"} <= os.environ.keys():
-        return TorchElasticEnvironment()
-    # A batch script has SLURM_NTASKS too, but only the tasks of a step run side by side.
-    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
-        return SLURMEnvironment(auto_requeue=False)  # requeueing is ours, so that only one mechanism does it
-    return None
+def leave_signals_alone(trainer: pl.Trainer) -> pl.Trainer:
+    """Lightning has no setting for this.
+
+    Its SIGTERM handler runs before any other and broadcasts, which in mid-step pairs with another rank's all-reduce
+    and hangs both. The broadcast that it expects, before every step, also makes the host wait for the GPU.
+    """
+    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+    trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
+    return trainer
 
 
 def starts_own_ranks(config: TrainerConfig) -> bool:
-    return _launcher() is None and config.devices > 1
+    return config.devices > 1 and not find_placement(config).launcher
 
 
 @contextmanager
-def _own_ranks(config: DetectorConfig) -> Iterator[None]:
-    """This process becomes rank 0, and starts the others on the resolved config.
+def _own_ranks(config: DetectorConfig) -> Iterator[list[subprocess.Popen[bytes]]]:
+    """This process becomes rank 0, and starts the others on the resolved config, as torchrun would.
 
     Lightning's launcher can't do this. It runs `sys.argv` again, which from Python is the caller's whole script, and
     only once `fit` is called, after rank 0 has had to choose between starting and resuming.
     """
     count = config.trainer.devices
-    # Left to itself, torch listens on every address, and takes pickles from whoever connects.
-    listener = socket.create_server(("127.0.0.1", 0))
-    port = listener.getsockname()[1]
-    store = torch.distributed.TCPStore(
-        "127.0.0.1", port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
-    )
+    store = serve_store()
     shared = {
-        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_ADDR": LOOPBACK,
         "MASTER_PORT": str(store.port),
         "WORLD_SIZE": str(count),
-        "GROUP_RANK": "0",
+        "LOCAL_WORLD_SIZE": str(count),
         "TORCHELASTIC_USE_AGENT_STORE": "True",
-        "TORCHELASTIC_RESTART_COUNT": "0",
+        **dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface_towards(LOOPBACK)),
     }
-    if loopback := {"linux": "lo", "darwin": "lo0"}.get(sys.platform):
-        shared |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     with (
         tempfile.TemporaryDirectory() as folder,
-        variables(shared | {"RANK": "0", "LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": str(count)}),
+        variables(shared | {"RANK": "0", "LOCAL_RANK": "0"}),
+        ExitStack() as stack,
     ):
         recipe = Path(folder) / "recipe.yaml"
         recipe.write_text(to_yaml(config), encoding="utf-8")
         # Only rank 0 acts on --overwrite. It keeps the others from judging the folder for themselves, and leaving.
         command = [sys.executable, "-m", "komatrain", "train", str(recipe), "--overwrite"]
-        others = [
-            subprocess.Popen(
-                command, env=os.environ | {"RANK": str(n), "LOCAL_RANK": str(n), _REPORTS: "1"}, stdout=subprocess.PIPE
+        others = []
+        for rank in map(str, range(1, count)):
+            # Their stdout would only repeat rank 0's, and a pipe that nobody read would fill and stop them.
+            other = subprocess.Popen(
+                command, env=os.environ | {"RANK": rank, "LOCAL_RANK": rank}, stdout=subprocess.DEVNULL
             )
-            for n in range(1, count)
-        ]
-        try:
-            # torch would wait out its whole timeout for a rank that died before joining.
-            for rank, other in enumerate(others, 1):
-                if other.stdout and not other.stdout.readline():
-                    raise UserError(f"Rank {rank} ended as it started, with status {other.wait()}. It may lack memory.")
-            yield
-        finally:
-            for other in others:
-                with other:
-                    other.kill()
+            stack.callback(other.wait)
+            stack.callback(other.kill)
+            others.append(other)
+        yield others
+
+
+def _require_alive(others: Sequence[subprocess.Popen[bytes]]) -> None:
+    for rank, other in enumerate(others, 1):
+        if other.poll() is not None:
+            raise RankLost(f"Rank {rank} ended as it started, with status {other.returncode}. It may lack memory.")
+
+
+def _leave_group() -> None:
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 
 @contextmanager
-def joined(config: DetectorConfig, device: str) -> Iterator[Ranks]:
-    """Join the process group before anything is written, so that rank 0 alone decides whether to start or resume."""
-    devices = config.trainer.devices
-    nodes = config.trainer.num_nodes
-    if device == "cuda" and devices > torch.cuda.device_count():
-        raise UserError(f"trainer.devices={devices}, but this node has {torch.cuda.device_count()} GPUs.")
+def joined(config: DetectorConfig, device: str, watch: Watch | None = None) -> Iterator[Ranks]:
+    """Join the process group before anything is written, so that rank 0 alone decides whether to start or resume.
+
+    `watch` is the caller's, if it has one running already.
+    """
+    placement = find_placement(config.trainer)
+    require_fit(placement, config.trainer, torch.cuda.device_count() if device == "cuda" else None)
+    warn_of_deaf_torchrun(placement)
     with ExitStack() as stack:
-        if _launcher() is None and nodes > 1:
-            raise UserError(f"trainer.num_nodes={nodes} needs `srun` or `torchrun` to start the processes.")
-        if starts_own_ranks(config.trainer):
-            stack.enter_context(_own_ranks(config))
-        environment = _launcher()
-        started = environment.world_size() if environment else 1
-        if started != devices * nodes:
-            raise UserError(
-                f"{started} processes were started, but trainer.devices={devices} x trainer.num_nodes={nodes} "
-                f"is {devices * nodes}. Make them agree."
+        if watch is None:
+            watch = Watch()
+            stack.enter_context(watch.running())
+        others = stack.enter_context(_own_ranks(config)) if starts_own_ranks(config.trainer) else []
+        placement = find_placement(config.trainer)
+        stack.enter_context(variables({"KOMATRAIN_CORES": str(share_of_cores(placement))}))
+        if placement.count > 1:
+            if device == "cuda":
+                torch.cuda.set_device(placement.local_rank)
+            stack.callback(_leave_group)  # after the others have been told to end, since NCCL may wait for them
+            stack.enter_context(watch.as_rank(placement.rank))
+            meeting = Meeting(placement, watch, lambda: _require_alive(others))
+            # gloo would listen on what the host's name means here, which on Debian no other node can reach.
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface_towards(meeting.attend()))
+            torch.distributed.init_process_group(
+                "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo",
+                store=meeting.store,
+                rank=placement.rank,
+                world_size=placement.count,
+                timeout=timedelta(minutes=30),
             )
-        if environment is None or started == 1:
-            yield Ranks(LightningEnvironment())
-            return
-        if "SLURM_STEP_NUM_TASKS" not in os.environ or isinstance(environment, TorchElasticEnvironment):
-            stack.enter_context(variables({"KOMATRAIN_CORES": str(max(1, cores() // devices))}))
-        if device == "cuda":
-            torch.cuda.set_device(environment.local_rank())
-        os.environ.update(MASTER_ADDR=environment.main_address, MASTER_PORT=str(environment.main_port))
-        if _REPORTS in os.environ:
-            print("joining", flush=True)
-        backend = "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo"
-        torch.distributed.init_process_group(
-            backend, rank=environment.global_rank(), world_size=started, timeout=timedelta(minutes=30)
-        )
-        stack.callback(torch.distributed.destroy_process_group)
-        yield Ranks(environment, environment.global_rank(), started)
+        yield Ranks(PlacedEnvironment(placement), placement.rank, placement.count)

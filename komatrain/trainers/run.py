@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from komatrain.files import write_csv
 from komatrain.models.family import Start
 from komatrain.runs.folder import RunFolder
 from komatrain.runs.lineage import RANKER_TERMS
-from komatrain.runs.signals import requeue_if_due, stopping_on_signals
+from komatrain.runs.watch import STOPPED, Watch
 from komatrain.trainers.extras import NO_EXTRAS, Extras
 from komatrain.trainers.inputs import changed_images, check_licences, start_of
 from komatrain.trainers.plan import Plan, make_plan
@@ -34,12 +34,18 @@ def train_config(
 ) -> RunFolder:
     """`recipes` are the files that the config was read from."""
     started = time.monotonic()
-    with stopping_on_signals():
-        if isinstance(config, DetectorConfig):
-            return _train_detector(Request(config, overwrite, recipes), started, extras)
-        if extras != NO_EXTRAS:
-            raise UserError("The ranker isn't trained with Lightning, so it takes no callbacks or loggers.")
-        return _train_ranker(Request(config, overwrite, recipes))
+    watch = Watch()
+    try:
+        with watch.running():
+            if isinstance(config, DetectorConfig):
+                return _train_detector(Request(config, overwrite, recipes), started, extras, watch)
+            if extras != NO_EXTRAS:
+                raise UserError("The ranker isn't trained with Lightning, so it takes no callbacks or loggers.")
+            return _train_ranker(Request(config, overwrite, recipes))
+    except Stopped:
+        if watch.rank == 0:
+            say(STOPPED)
+        raise
 
 
 def _left_alone(run: RunFolder) -> RunFolder:
@@ -111,7 +117,16 @@ def _open_detector_run(request: Request[DetectorConfig], start: Start, lock: Exi
     return _Opened(run, plan, run.checkpoint())
 
 
-def _train_detector(request: Request[DetectorConfig], started: float, extras: Extras) -> RunFolder:
+def _saved_at(run: RunFolder, folds: int) -> dict[Path, int]:
+    """When the run, and each of its folds, last finished an epoch."""
+    times = {}
+    for folder in (run, *map(run.fold, range(folds))):
+        with suppress(FileNotFoundError):
+            times[folder.path] = folder.last.stat().st_mtime_ns
+    return times
+
+
+def _train_detector(request: Request[DetectorConfig], started: float, extras: Extras, watch: Watch) -> RunFolder:
     if request.is_done_already():
         return _left_alone(request.run)
     from komatrain.models.hardware import choose_hardware
@@ -123,22 +138,16 @@ def _train_detector(request: Request[DetectorConfig], started: float, extras: Ex
     hardware = choose_hardware(config.trainer.accelerator, config.trainer.precision)
     start = start_of(config)
     added = extras.joined_by(config.trainer)
-    with joined(config, hardware.device) as ranks, ExitStack() as lock:
+    with joined(config, hardware.device, watch) as ranks, ExitStack() as lock:
         opened = ranks.from_first(lambda: _open_detector_run(request, start, lock))
         if opened is None:
             return request.run
         run = opened.run
-        epochs_before = len(run.results())
+        if ranks.rank == 0:
+            saved_before = _saved_at(run, opened.plan.folds)
+            watch.advanced = lambda: _saved_at(run, opened.plan.folds) != saved_before
         in_place = dataclasses.replace(config, out=str(run.path))
-        try:
-            state = fit_run(in_place, opened.plan, start, hardware, ranks, opened.checkpoint, started, added)
-        except Stopped as stop:
-            if ranks.rank == 0:
-                lock.close()
-                say(f"Stopped. Run the same command again to continue {run.path}.")
-                advanced = any(row["epoch"] for row in run.results()[epochs_before:])
-                stop.requeued = requeue_if_due(stop.signal_number, advanced)
-            raise
+        state = fit_run(in_place, opened.plan, start, hardware, ranks, opened.checkpoint, started, added)
 
         def finish() -> None:
             write_csv(run.results_file, state.history)

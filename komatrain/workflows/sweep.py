@@ -9,7 +9,7 @@ from komatrain.console import say
 from komatrain.errors import Stopped, UserError
 from komatrain.files import PathLike
 from komatrain.runs.job_folder import Origin
-from komatrain.runs.signals import stopping_on_signals
+from komatrain.runs.watch import Watch
 from komatrain.sweeps.controller import Controller
 from komatrain.sweeps.leaderboard import Leaderboard, failed_standings, finish_sweep, scored_trials
 from komatrain.sweeps.request import SweepRequest
@@ -22,9 +22,11 @@ def sweep(recipe: PathLike, overrides: Sequence[str] = (), *, overwrite: bool = 
     """
     request = SweepRequest(load_sweep(recipe, overrides), overwrite)
     home = request.folder
-    with home.locked(), stopping_on_signals():
+    watch = Watch()
+    with home.locked(), watch.running():
         folder, plan = request.open()
         controller = Controller(folder, plan, request.first)
+        watch.advanced = lambda: controller.advanced
         try:
             controller.run()
         except (Stopped, UserError):

@@ -19,7 +19,6 @@ from komatrain.models.locating import require_model_file
 from komatrain.models.weights import read_weights
 from komatrain.runs.folder import RunFolder
 from komatrain.runs.lock import held
-from komatrain.runs.signals import should_requeue
 from komatrain.workflows.train import train
 from tests.support import ARCHITECTURES, KOMATRAIN, TINY, cli, wait_for
 from tests.workflows.interrupting import assert_same, stopped_after
@@ -113,20 +112,6 @@ def test_a_dead_hosts_lock_expires_and_a_live_ones_does_not(tmp_path):
     started = time.monotonic()
     with held(path, 0.6):
         assert time.monotonic() - started > 0.5 and "another-node" not in path.read_text()
-
-
-@pytest.mark.parametrize(
-    ("number", "job", "advanced", "requeues"),
-    [
-        (signal.SIGUSR2, "JobState=RUNNING Reason=None", True, True),
-        (signal.SIGUSR2, "JobState=RUNNING Reason=None", False, False),
-        (signal.SIGTERM, "JobState=COMPLETING Reason=TimeLimit", True, True),
-        (signal.SIGTERM, "JobState=RUNNING PreemptTime=2027-01-01T10:00:00", False, True),
-        (signal.SIGTERM, "JobState=COMPLETING Reason=None PreemptTime=None", True, False),
-    ],
-)
-def test_when_a_job_requeues(number, job, advanced, requeues):
-    assert should_requeue(number, job, advanced) is requeues
 
 
 def test_two_processes_score_and_update_as_one_does(corpus, tmp_path):

@@ -1,14 +1,18 @@
 """Pages decoded once, kept on disk at the size that the network sees, for all workers and ranks to share."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+import psutil
 import xxhash
 
 from komatrain.configs.schema import CacheConfig
+from komatrain.console import say
 from komatrain.datasets.io.images import address_of
 from komatrain.datasets.io.slices import slices_of
 from komatrain.datasets.page_scale import working_pixels, working_scale
@@ -17,12 +21,47 @@ from komatrain.geometry import Array
 from komatrain.pages import Page
 
 _PREFIX = "page-"
+_LOCAL_FILE_SYSTEMS = {
+    "apfs",
+    "btrfs",
+    "exfat",
+    "ext3",
+    "ext4",
+    "f2fs",
+    "hfs",
+    "ntfs",
+    "overlay",
+    "tmpfs",
+    "xfs",
+    "zfs",
+}
+
+
+@cache
+def _note_unset(variable: str, fallback: Path) -> None:
+    say(f"cache.dir names ${variable}, which isn't set here, so decoded pages are kept in {fallback}.")
+
+
+def _root(config: CacheConfig) -> Path:
+    for name in re.findall(r"\$\{?(\w+)", config.dir or ""):
+        if not os.environ.get(name):
+            _note_unset(name, cache_folder())
+            return cache_folder()
+    return Path(os.path.expandvars(config.dir)).expanduser() if config.dir else cache_folder()
+
+
+def _is_local(folder: Path) -> bool:
+    mounts = {Path(mount.mountpoint): mount.fstype.lower() for mount in psutil.disk_partitions(all=True)}
+    folder = folder.resolve()
+    return next((mounts[above] in _LOCAL_FILE_SYSTEMS for above in (folder, *folder.parents) if above in mounts), False)
 
 
 class PageCache:
     def __init__(self, config: CacheConfig) -> None:
-        root = Path(os.path.expandvars(config.dir)).expanduser() if config.dir else cache_folder()
-        self.folder = root / "pages"
+        self.folder = _root(config) / "pages"
+        # On a shared file system another node may evict or replace a mapped file, and reading it is then a SIGBUS.
+        self._maps = _is_local(self.folder)
+        self._versions: dict[str, tuple[int, int]] = {}
         self.limit = int(config.gigabytes * 1e9)
         self._allowance = 0
         self._full = False
@@ -31,18 +70,20 @@ class PageCache:
         return self.fetch(self.key(page, size), lambda: working_pixels(page, size))
 
     def key(self, page: Page, size: int) -> str:
-        """It changes when the image does, so a stale entry is never read."""
+        """It changes with the image, which is looked at once: a shared disk is slow to answer at every draw."""
         images = []
         for one in slices_of(page):
             address = address_of(one)
-            stat = os.stat(address.path)
-            images.append((address.path, address.member, stat.st_size, stat.st_mtime_ns))
+            if address.path not in self._versions:
+                stat = os.stat(address.path)
+                self._versions[address.path] = stat.st_size, stat.st_mtime_ns
+            images.append((address.path, address.member, *self._versions[address.path]))
         return repr((images, page.bounds, page.width, working_scale(*page.size, size)))
 
     def fetch(self, key: str, make: Callable[[], Array]) -> Array:
         path = self._path(key)
         with suppress(OSError, ValueError, EOFError):  # absent, or torn by a power cut
-            return np.asarray(np.load(path, mmap_mode="r"))
+            return np.asarray(np.load(path, mmap_mode="r" if self._maps else None))
         made = make()
         if self._has_room(made.nbytes):
             with suppress(OSError), replacing(path, durable=False) as scratch:  # a full disk only costs speed

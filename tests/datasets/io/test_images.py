@@ -1,6 +1,7 @@
 import os
 import sys
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import imagecodecs
 import numpy as np
@@ -80,7 +81,27 @@ def test_the_cache_keeps_one_channel_and_notices_a_changed_image(tmp_path):
     assert np.array_equal(cache.fetch(cache.key(own, 96), lambda: 1 / 0), GREY)
     Image.fromarray(255 - GREY).save(path)
     os.utime(path, (1, 1))
-    assert np.array_equal(cache.pixels(own, 96), 255 - GREY)
+    assert np.array_equal(PageCache(CacheConfig(str(tmp_path / "cache"))).pixels(own, 96), 255 - GREY)
+    path.unlink()
+    assert np.array_equal(cache.pixels(own, 96), GREY)  # a run looks at an image once
+
+
+@pytest.mark.parametrize("written", ["$SCRATCH", "${SCRATCH}/mine"])
+def test_an_unset_variable_names_no_cache_folder(tmp_path, monkeypatch, written):
+    monkeypatch.setenv("SCRATCH", str(tmp_path))
+    assert PageCache(CacheConfig(written)).folder.is_relative_to(tmp_path)
+    monkeypatch.delenv("SCRATCH")
+    assert PageCache(CacheConfig(written)).folder == PageCache(CacheConfig()).folder
+
+
+@pytest.mark.parametrize(("file_system", "mapped"), [("ext4", True), ("nfs4", False), ("lustre", False)])
+def test_a_file_that_another_node_may_evict_is_not_mapped(tmp_path, monkeypatch, file_system, mapped):
+    mounts = [SimpleNamespace(mountpoint="/", fstype="xfs"), SimpleNamespace(mountpoint=tmp_path, fstype=file_system)]
+    monkeypatch.setattr("psutil.disk_partitions", lambda **_: mounts)
+    cache = PageCache(CacheConfig(str(tmp_path)))
+    cache.fetch("page", lambda: GREY)
+    read = cache.fetch("page", lambda: 1 / 0)
+    assert np.array_equal(read, GREY) and isinstance(read.base, np.memmap) is mapped
 
 
 def test_past_its_cap_the_cache_stops_growing_and_later_makes_room(tmp_path):
