@@ -152,6 +152,11 @@ class _Line(Page, frozen=True, kw_only=True, forbid_unknown_fields=True, gc=Fals
     regions: tuple[Region, ...] | None = None  # type: ignore[assignment]
 
 
+def page_fields(page: Page) -> dict[str, Any]:
+    """Without those that a subclass adds."""
+    return {name: getattr(page, name) for name in Page.__struct_fields__}
+
+
 def without_order(region: Region) -> Region:
     in_strip = region.in_strip and replace(region.in_strip, order=None, panel=None)
     return replace(region, order=None, panel=None, in_strip=in_strip)

@@ -5,49 +5,27 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import islice, tee
 from pathlib import Path
-from typing import cast
 
 from komatrain import __version__
 from komatrain.console import say, track
 from komatrain.datasets.corpus.corpus import files_of_corpora
-from komatrain.datasets.io.inputs import Inputs, gather
+from komatrain.datasets.io.inputs import gather
 from komatrain.datasets.io.slice_signs import say_if_mistaken
 from komatrain.datasets.io.unreadable import OnUnreadable, Skipped, stop
-from komatrain.errors import UserError, counted, first_few, require_choice
+from komatrain.errors import UserError, counted
 from komatrain.files import PathLike, as_list
 from komatrain.inference.jobs import Job, Jobs, Numbering, Result, results_of
 from komatrain.inference.journal import Journal, Step
 from komatrain.inference.overrides import Overrides, PerLabel
+from komatrain.inference.pictured_page import PicturedPage
 from komatrain.inference.pictures import PictureFolders
-from komatrain.inference.pipeline import BundlePipeline, Pipeline, open_pipeline
+from komatrain.inference.pipeline import Pipeline
+from komatrain.inference.predictor import Predictor, reading_defaults
 from komatrain.models.locating import files_of, require_model_file
 from komatrain.outputs import Outputs, digest_of
-from komatrain.pages import DIRECTIONS, LAYOUTS, Direction, Layout, Page, encoded_pages
+from komatrain.pages import encoded_pages
 from komatrain.parallel import threaded_map
 from komatrain.runs.lock import held
-
-
-def _defaults(direction: str | None, layout: str | None, strip: bool) -> tuple[Direction | None, Layout | None]:
-    if direction:
-        require_choice("--direction", direction, DIRECTIONS)
-    if layout:
-        require_choice("--layout", layout, LAYOUTS)
-    return cast(Direction | None, direction or ("ltr" if strip else None)), cast(Layout | None, layout or None)
-
-
-def _require_fit(given: Inputs, pipeline: Pipeline, as_slices: bool) -> None:
-    if isinstance(pipeline, BundlePipeline) and (as_slices or any(page.is_slice for page in given.listed)):
-        raise UserError(
-            "A bundle takes one whole picture, not a strip's slices. Use --join, or the models that went into it."
-        )
-    if given.books and not pipeline.labels:
-        raise UserError("A reading-order model needs boxes. Add --model panel, or give it a pages file.")
-    unknown = {page.book for page in given.listed if not page.direction}
-    unknown |= {book.name for book in given.books if not book.direction}
-    if pipeline.orders and unknown:
-        raise UserError(
-            f"Nothing says which way {first_few(sorted(unknown), 3)} reads. Add --direction rtl or --direction ltr."
-        )
 
 
 def predict(
@@ -65,27 +43,18 @@ def predict(
     class_map: Mapping[str, str] | None = None,
     name_encoding: str | None = None,
     unreadable: OnUnreadable = stop,
-) -> Iterator[Page]:
-    """Yield each page as it is done, in order.
+) -> Iterator[PicturedPage]:
+    """Yield each page as it is done, book by book in natural order. The options are those of a `Predictor`.
 
-    `conf` and `pad` replace the stored operating point: `conf=0.3`, or by label, `pad={"panel": "uniform:0.02"}`.
-    `scale` is the network's pixels to one of the image's, for detectors of lettering.
-    With `strip`, each book is the slices of one strip.
-    `unreadable` is called with the error of each page or book that can't be read; by default it raises.
+    It loads the models on each call.
     """
-    defaults = _defaults(direction, layout, strip)
-    overrides = Overrides.parse(conf, pad)
+    defaults = reading_defaults(direction, layout, strip)
     given = gather([Path(path) for path in as_list(inputs)], unreadable, name_encoding).with_defaults(*defaults)
-    pipeline = open_pipeline(as_list(models), class_map, overrides, scale, style, device)
-    _require_fit(given, pipeline, strip)
+    predictor = Predictor(models, conf=conf, pad=pad, scale=scale, style=style, device=device, class_map=class_map)
+    jobs = predictor.jobs_for(given, strip)
     say_if_mistaken(given.books, strip)
-    jobs = Jobs(given, strip)
-    numbering = Numbering()
-    results = results_of(jobs.drawn(pipeline), pipeline)
-    for job, result in track(results, "predicting", len(jobs)):
-        for problem in result.problems:
-            unreadable(problem)
-        yield from numbering.numbered(job, result.pages)
+    for pages in track(predictor.pages_by_job(jobs, unreadable), "predicting", len(jobs)):
+        yield from pages
 
 
 @dataclass(frozen=True)
@@ -186,7 +155,7 @@ def predict_to_file(
     """
     paths, models = [Path(path) for path in as_list(inputs)], as_list(models)
     strip = strip or join
-    defaults = _defaults(direction, layout, strip)
+    defaults = reading_defaults(direction, layout, strip)
     overrides = Overrides.parse(conf, pad)
     outputs = Outputs([*paths, *(file for model in models for file in files_of(model))], overwrite)
     out = outputs.file(out, continuing=True)  # only the journal can say whether it may be replaced
@@ -202,14 +171,14 @@ def predict_to_file(
     skipped = Skipped()
     given = gather(paths, skipped, name_encoding).with_defaults(*defaults)
     outputs.protect(given.files)
-    pipeline = open_pipeline(models, class_map, overrides, scale, style, device)
-    _require_fit(given, pipeline, strip and not join)
-    say_if_mistaken(given.books, strip)
+    predictor = Predictor(models, conf=conf, pad=pad, scale=scale, style=style, device=device, class_map=class_map)
     folders.name_books([*(page.book for page in given.listed), *(book.name for book in given.books)])
+    jobs = predictor.jobs_for(given, strip, folders.strips)
+    say_if_mistaken(given.books, strip)
 
     with held(journal.lock), journal, ExitStack() as staging:
         for folder in folders.all:
             folder.keep_staged(earlier=journal.continues)
             staging.enter_context(folder)
-        _Work(pipeline, folders, journal, skipped).do(Jobs(given, strip, folders.strips))
+        _Work(predictor.pipeline, folders, journal, skipped).do(jobs)
     return Outcome(journal.pages, sum(step.regions for step in journal.steps), skipped.errors)

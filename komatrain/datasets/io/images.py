@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import cv2
 import numpy as np
@@ -61,7 +61,28 @@ class Address(NamedTuple):
         return os.stat(self.path).st_size
 
 
+class Held(Address):
+    """An image in memory. `path` is only what messages call it."""
+
+    content: bytes | Array
+    """A file's bytes, or upright 8-bit pixels."""
+
+    @classmethod
+    def of(cls, name: str, content: bytes | Array) -> "Held":
+        held = cls(name)
+        held.content = content
+        return held
+
+
+class HeldPage(Page, frozen=True, kw_only=True, gc=False):
+    """A page whose image is in memory, so its `image` is None."""
+
+    held: Held
+
+
 def address_of(page: Page) -> Address:
+    if isinstance(page, HeldPage):
+        return page.held
     if page.image is None:
         raise UserError(f"Page {page.name} has no image. Prepare it with its images: see --images.")
     return Address(page.image, page.member, page.member_encoding)
@@ -74,11 +95,17 @@ class Header(NamedTuple):
     """The EXIF orientation, which `width` and `height` already allow for."""
 
 
+def _stream(address: Address) -> IO[bytes]:
+    if isinstance(address, Held):
+        return io.BytesIO(address.content)
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and then misreads a turned one.
+    return open(address.path, "rb") if address.member is None else io.BytesIO(address.read_bytes())
+
+
 @contextmanager
 def _opened(address: Address) -> Iterator[Image.Image]:
     try:
-        # Given a path, Pillow maps an uncompressed TIFF into memory, and then misreads a turned one.
-        source = open(address.path, "rb") if address.member is None else io.BytesIO(address.read_bytes())  # noqa: SIM115
+        source = _stream(address)
     except FileNotFoundError:
         raise UserError(f"{address}: no such image. If it moved, `komatrain relink` finds it again.") from None
     except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
@@ -95,6 +122,8 @@ def _orientation(image: Image.Image) -> int:
 
 
 def read_header(address: Address) -> Header:
+    if isinstance(address, Held) and isinstance(address.content, np.ndarray):
+        return Header(*address.content.shape[1::-1])
     if isinstance(address.member, int):
         return Header(*paged(address.path).page_size(address.member))
     with _opened(address) as image:
@@ -103,7 +132,7 @@ def read_header(address: Address) -> Header:
         return Header(*(image.size[::-1] if turned else image.size), orientation)
 
 
-def _eight_bit(image: Image.Image) -> Array:
+def eight_bit(image: Image.Image) -> Array:
     if image.mode.startswith("I"):
         return (np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)
     if image.has_transparency_data:
@@ -113,12 +142,14 @@ def _eight_bit(image: Image.Image) -> Array:
 
 def load_image(address: Address, scale: float = 1.0) -> Array:
     """Upright 8-bit pixels, grey or RGB. With a `scale`, a JPEG may come smaller, but no smaller than that."""
+    if isinstance(address, Held) and isinstance(address.content, np.ndarray):
+        return address.content
     if isinstance(address.member, int):
-        return _eight_bit(paged(address.path).picture(address.member))
+        return eight_bit(paged(address.path).picture(address.member))
     with _opened(address) as image:
         turned = _orientation(image) != 1
         image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
-        return _eight_bit(ImageOps.exif_transpose(image) if turned else image)
+        return eight_bit(ImageOps.exif_transpose(image) if turned else image)
 
 
 def resized(pixels: Array, width: int, height: int) -> Array:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from komatrain.console import say
 from komatrain.datasets.io.containers import container
 from komatrain.datasets.io.folders import book_name, distinct_names, folder_of, natural
-from komatrain.datasets.io.images import Address, read_header
+from komatrain.datasets.io.images import Address, Held, HeldPage, read_header
 from komatrain.datasets.io.kinds import IMAGE_SUFFIXES
 from komatrain.datasets.io.metadata import EPUB_INDEX, comic_info_direction, is_acbf, read_acbf, read_spine
 from komatrain.datasets.io.paged import Paged
@@ -20,7 +20,7 @@ from komatrain.datasets.io.unreadable import OnUnreadable
 from komatrain.datasets.io.walking import File, walk
 from komatrain.errors import UserError, counted, first_few
 from komatrain.outputs import recorded_in
-from komatrain.pages import Direction, Layout, Page, read_pages
+from komatrain.pages import Direction, Layout, Page, page_fields, read_pages
 
 Slot = Address | UserError
 """A page's image, or why it has none. An unreadable page keeps its place, so that later ones keep their numbers."""
@@ -37,10 +37,10 @@ class Book:
         if isinstance(image, UserError):
             raise image
         header = read_header(image)
-        return Page(
+        page = Page(
             book=self.name,
             page=number,
-            image=image.path,
+            image=None if isinstance(image, Held) else image.path,
             member=image.member,
             member_encoding=image.encoding,
             width=header.width,
@@ -50,6 +50,7 @@ class Book:
             annotated=(),
             regions=(),
         )
+        return HeldPage(**page_fields(page), held=image) if isinstance(image, Held) else page
 
 
 @dataclass

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from komatrain.pages import Page
+from komatrain.pages import Page, page_fields
 
 
 class Strip(Page, frozen=True, kw_only=True, gc=False):
@@ -53,7 +53,7 @@ def bare_strip(slices: Sequence[Page]) -> Strip:
     ((width, _),) = rows.most_common(1)
     cuts = (0, *accumulate(max(1, round(one.height * width / one.width)) for one in slices))
     whole = replace(slices[0], width=width, height=cuts[-1], regions=(), content=None, is_slice=False)
-    return Strip(**asdict(whole), slices=tuple(slices), cuts=cuts)
+    return Strip(**page_fields(whole), slices=tuple(slices), cuts=cuts)
 
 
 def _follows(page: Page, before: Page) -> bool:

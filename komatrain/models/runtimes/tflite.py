@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import threading
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -32,21 +31,24 @@ class TfliteNetwork:
         self.info = exported_info(metadata, path)
         height, width = metadata["imgsz"]
         self.fixed_input: tuple[int, int] | None = (width, height)
-        self._scale, self._model, self._own = (width, height) * 2, path.read_bytes(), threading.local()
+        self._scale, self._model = (width, height) * 2, path.read_bytes()
+        self._idle: list[Any] = []
 
     def _interpreter(self) -> Any:
-        """An interpreter holds its tensors, so each thread has its own."""
+        """An interpreter holds its tensors, so each call has one to itself. Threads come and go, and these stay."""
         from ai_edge_litert.interpreter import Interpreter
 
-        if not hasattr(self._own, "interpreter"):
-            self._own.interpreter = Interpreter(model_content=self._model, num_threads=1)
-            self._own.interpreter.allocate_tensors()
-        return self._own.interpreter
+        with suppress(IndexError):
+            return self._idle.pop()
+        interpreter = Interpreter(model_content=self._model, num_threads=1)
+        interpreter.allocate_tensors()
+        return interpreter
 
     def __call__(self, tiles: Array) -> Array:
         interpreter = self._interpreter()
         interpreter.set_tensor(interpreter.get_input_details()[0]["index"], as_planes(tiles))
         interpreter.invoke()
         output: Array = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+        self._idle.append(interpreter)
         output[:, :4] *= [[side] for side in self._scale]
         return output
