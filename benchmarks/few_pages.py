@@ -15,6 +15,7 @@ from komatrain.labels import BUILT_IN
 from komatrain.pages import Page, read_pages, write_pages
 from komatrain.runs.folder import RunFolder
 from komatrain.workflows.evaluate import evaluate
+from komatrain.workflows.predict import predict
 from komatrain.workflows.prepare import prepare
 
 BOOKS = {"text": ("PepperCarrot", "Craphound", "rasetugari"), "panel": ("tojime_no_siora", "Treasure_Comics")}
@@ -49,12 +50,19 @@ def _parted(bench: Bench, book: str, label: str, seed: int) -> tuple[Corpus, Cor
     return prepare(folder / "ten.jsonl", folder / "ten", overwrite=True), Corpus.load(folder / "rest")
 
 
+def _shipped_crops(bench: Bench, recipe: str, book: str) -> Path:
+    path = bench.out / "few-pages" / f"{recipe}-{book}.jsonl"
+    if not path.exists():
+        write_pages(path, predict(bench.books(book), recipe))
+    return path
+
+
 def draw(bench: Bench, recipe: str, book: str, seed: int, *settings: str) -> Draw:
     label = recipe.removesuffix("-lite")
     ten, rest = _parted(bench, book, label, seed)
     minutes = f"train.minutes={bench.minutes or MINUTES}"
     run, _ = bench.train(recipe, f"{recipe}-{book}-{seed}", ten, minutes, *settings)
-    before, after = _score(recipe, rest, label), _score(run, rest, label)
+    before, after = _score(_shipped_crops(bench, recipe, book), rest, label), _score(run, rest, label)
     card = RunFolder(run).record.assessment.overall
     return Draw(book, before.ready, after.ready, after.ceiling, after.median_area_ratio, card.ready, card.interval)
 

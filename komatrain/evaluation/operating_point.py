@@ -116,6 +116,11 @@ class Settings:
     def within_area_budget(self, grid: Grid) -> Array:
         return grid.area <= self.truth.spec.area_budget + EPSILON
 
+    def surely_within_area_budget(self) -> Array:
+        """A median of few crops is unsure, so padding stops short of the budget, by about two standard errors."""
+        budget = self.truth.spec.area_budget ** (1 - max(4.0, effective_regions(self.truth)) ** -0.5)
+        return (self.ready.area <= budget + EPSILON) | np.equal(CAPS, 0)[:, None]
+
     def net_ready(self) -> Array:
         """Ready, less the price of the crops' area and number. The price is a part of ready, so some always remains."""
         doublings = np.log2(np.where(np.isfinite(self.ready.area), self.ready.area, 1).clip(1))
@@ -172,7 +177,10 @@ def search(
     It stays near a `prior` unless the regions say otherwise, and keeps styles at their `floors` of ready.
     """
     settings = Settings(truth, found, least_confidence)
-    if (fitting := settings.within_area_budget(settings.ready)).any():
+    fitting = settings.within_area_budget(settings.ready)
+    if prior and (sure := fitting & settings.surely_within_area_budget()).any():
+        fitting = sure
+    if fitting.any():
         merit = settings.net_ready() - (settings.price_of_leaving(prior) if prior else 0)
         return settings.best(merit, settings.keeping(floors, fitting), least_cap)
     # With no ready crop to measure, the budget is held against the crop that has most of each region.

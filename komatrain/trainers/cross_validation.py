@@ -15,6 +15,8 @@ from komatrain.console import say
 from komatrain.datasets.corpus.corpus import identity
 from komatrain.datasets.training.cache import PageCache
 from komatrain.errors import counted
+from komatrain.evaluation.operating_point import judge_at, untuned
+from komatrain.evaluation.ready import Truth
 from komatrain.inference.views import Found
 from komatrain.models.checkpoint import averaged_weights, read_checkpoint
 from komatrain.models.family import Start, Weights
@@ -30,11 +32,28 @@ FOLDS_SHARE = 0.36
 """Of a time budget, for all the folds together. With a number of epochs, they take that share of it besides."""
 LONGER_EPOCHS = 4
 """Under a time budget. An epoch of ten pages takes little longer than scoring and saving it does."""
+GENTLEST_RATE = 0.2
+"""As a part of `train.finetune_lr`."""
+PAGES_FOR_RATE = 12
 Tensors = dict[str, torch.Tensor]
 
 
 def _with_train(config: DetectorConfig, **changes: object) -> DetectorConfig:
     return dataclasses.replace(config, train=dataclasses.replace(config.train, **changes))  # type: ignore[arg-type]
+
+
+def _gentler(config: DetectorConfig, plan: Plan, weights: Weights, hardware: Hardware) -> float:
+    """The part of the learning rate to use: the share of regions that the start fails.
+
+    A few pages teach a model that is mostly wrong on them. One that is mostly right forgets more than it learns.
+    """
+    own, main = plan.val[: len(plan.fold_of)], plan.info.labels[0]
+    pages = sorted(own, key=lambda page: -len(page.labelled(main)))[:PAGES_FOR_RATE]
+    copied = Weights(as_stored(weights.model), weights.info)
+    found = found_by(copied, hardware.device, pages, PageCache(config.cache), shown=False)
+    truth = Truth(pages, plan.info.spec(main))
+    point = weights.info.points.get(main) or untuned(truth.spec)
+    return max(GENTLEST_RATE, truth.ceiling - judge_at(point, truth, [one[main] for one in found]).balanced_ready)
 
 
 class _Folds:
@@ -106,6 +125,9 @@ def fit_run(
         say(f"Too few regions validate, so {counted(len(plan.fold_of), 'page')} take turns, in {plan.folds} folds.")
     if not config.train.epochs:
         config = _with_train(config, repeats=config.train.repeats * LONGER_EPOCHS)
+    if (weights := start.weights) and (rate := config.train.finetune_lr):
+        part = ranks.from_first(lambda: _gentler(config, plan, weights, hardware))
+        config = _with_train(config, finetune_lr=rate * part)
     folds = _Folds(config, plan, start, hardware, ranks)
     results = folds.results()
     clock_start = min(clock_start, time.monotonic() - folds.seconds)
