@@ -8,6 +8,8 @@ from komatrain.configs.schema import TrainConfig
 from komatrain.evaluation.evidence import wilson_interval
 
 Row = dict[str, Any]
+DRAWS_AT_FULL_RATE = 500
+"""Of each of a few pages. A GPU draws them far more often in the same minutes, and would learn them by heart."""
 
 
 @dataclass
@@ -17,6 +19,8 @@ class RunState:
     clock_start: float = field(default_factory=time.monotonic)
     few_regions: float | None = None
     """How many regions the figures rest on, if those are too few to tell close epochs apart."""
+    few_pages: int | None = None
+    """How many pages train, in a run that cross-validates."""
     epochs: int = 0
     updates: int = 0
     seconds: float = 0.0
@@ -49,7 +53,15 @@ class RunState:
     def lr_factor(self) -> float:
         warmup = max(self.config.warmup_steps, self.config.warmup_epochs * self.updates_per_epoch, 1)
         rising = max((self.updates + 1) / warmup, self.progress * 5)  # a short run warms up within its first fifth
-        return min(1.0, rising) * (1 - self.progress * (1 - self.config.final_lr))
+        return min(1.0, rising) * (1 - self.progress * (1 - self.config.final_lr)) * self._for_few_pages
+
+    @property
+    def _for_few_pages(self) -> float:
+        config = self.config
+        if not (self.few_pages and config.finetune_lr and self.updates):
+            return 1.0
+        draws = self.updates * config.batch * config.accumulate / self.few_pages
+        return min(1.0, DRAWS_AT_FULL_RATE * self.progress / draws)
 
     def mosaic_is_on(self, last_epochs: int) -> bool:
         if self.config.epochs:

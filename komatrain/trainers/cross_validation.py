@@ -42,8 +42,8 @@ def _with_train(config: DetectorConfig, **changes: object) -> DetectorConfig:
     return dataclasses.replace(config, train=dataclasses.replace(config.train, **changes))  # type: ignore[arg-type]
 
 
-def _gentler(config: DetectorConfig, plan: Plan, weights: Weights, hardware: Hardware) -> float:
-    """The part of the learning rate to use: the share of regions that the start fails.
+def part_of_rate(config: DetectorConfig, plan: Plan, weights: Weights, hardware: Hardware) -> float:
+    """It is the share of regions that the start fails.
 
     A few pages teach a model that is mostly wrong on them. One that is mostly right forgets more than it learns.
     """
@@ -126,7 +126,7 @@ def fit_run(
     if not config.train.epochs:
         config = _with_train(config, repeats=config.train.repeats * LONGER_EPOCHS)
     if (weights := start.weights) and (rate := config.train.finetune_lr):
-        part = ranks.from_first(lambda: _gentler(config, plan, weights, hardware))
+        part = ranks.from_first(lambda: part_of_rate(config, plan, weights, hardware))
         config = _with_train(config, finetune_lr=rate * part)
     folds = _Folds(config, plan, start, hardware, ranks)
     results = folds.results()

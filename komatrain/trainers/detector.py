@@ -120,7 +120,7 @@ def fit_detector(
     folds: FoldResults | None = None,
 ) -> RunState:
     order = DrawOrder(plan.train, config.train, plan.generated, config.seed)
-    state = RunState(config.train, order.updates, clock_start, plan.few_regions)
+    state = RunState(config.train, order.updates, clock_start, plan.few_regions, plan.few_pages)
     if checkpoint and (saved := read_checkpoint(checkpoint)["run_state"])["done"]:
         state.restore(saved)
         return state

@@ -60,6 +60,10 @@ class Plan:
         return not self.val
 
     @property
+    def few_pages(self) -> int | None:
+        return len(self.train) if self.folds or self.is_a_fold else None
+
+    @property
     def few_regions(self) -> float | None:
         """See `RunState`. Cross-validation scores the folds, so it can't tell epochs apart on any number of them."""
         return effective_regions(self.truth) if self.folds or too_few(self.truth) else None

@@ -37,6 +37,12 @@ def test_regions_that_agree_outweigh_the_prior(shortfalls):
     assert search(truth, found, prior=PRIOR).cap == search(truth, found).cap != PRIOR.cap
 
 
+def test_padding_stops_further_short_of_the_area_budget_on_fewer_regions():
+    doubling = OperatingPoint(0.5, "even", 1.0)  # 20 px a side, so 1.96 times the area of an exact box
+    few, many = (search(*boxes_short_by([0, 0, 0, 19, 19] * count), prior=doubling) for count in (2, 40))
+    assert few.cap < 1 and many == doubling
+
+
 def test_each_style_has_its_point_and_the_shared_one_costs_an_old_style_under_a_point():
     truth, found = boxes_short_by([0] * 190 + [14] * 10 + [0] * 200, ["old"] * 200 + ["new"] * 200)
     choice = PointChoice(truth, Points(PRIOR, {}), little_evidence=False, least=(0, 0))

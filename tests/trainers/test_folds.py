@@ -1,5 +1,6 @@
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -27,6 +28,13 @@ def test_folds_differ_by_at_most_a_page(counts, folds):
 def test_with_enough_books_a_fold_holds_out_whole_ones():
     pages = pages_of(range(1, 13), books=4)
     assert len(set(zip((own.book for own in pages), dealt(pages, "text", 2), strict=True))) == 4
+
+
+@pytest.mark.parametrize(("updates", "few_pages", "part"), [(300, 10, 1), (3125, 10, 0.1), (3125, None, 1)])
+def test_a_faster_machine_does_not_move_a_model_further_on_few_pages(updates, few_pages, part):
+    config = TrainConfig(epochs=None, minutes=2, finetune_lr=0.001, final_lr=0)
+    halfway = RunState(config, 1, few_pages=few_pages, updates=updates, seconds=60)
+    assert halfway.lr_factor == pytest.approx(0.5 * part)
 
 
 def kept(readies, few_regions):

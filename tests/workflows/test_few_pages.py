@@ -1,13 +1,22 @@
 """Runs on a corpus that is too small to spare a validation set."""
 
+from functools import partial
+
 import pytest
 from lxml import html
+from msgspec.structs import replace
 
 from komatrain.callbacks import validation
+from komatrain.configs.loading import load_config
 from komatrain.datasets.corpus.corpus import identity
+from komatrain.evaluation.operating_point import EMIT_NOTHING, OperatingPoint
+from komatrain.models.family import Weights
+from komatrain.models.hardware import choose_hardware
 from komatrain.models.weights import read_weights
 from komatrain.pages import write_pages
 from komatrain.trainers import cross_validation
+from komatrain.trainers.inputs import start_of
+from komatrain.trainers.plan import make_plan
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.prepare import prepare, summary
 from komatrain.workflows.train import train
@@ -60,6 +69,16 @@ def test_every_page_is_scored_unseen_and_then_teaches(small, watched):
     assert info.epoch == 2 and {identity(page) for page in small.pages} <= set(info.lineage.pages)
     assert info.style_points["new"]["text"] == info.points["text"]
     assert not (run.path / "folds").exists()
+
+
+def test_the_rate_follows_how_much_the_start_fails(small):
+    config = load_config("text-lite", [f"data={small.folder}", "out=run"])
+    start = start_of(config)
+    plan = make_plan(config, small, start)
+    blind = replace(start.info, points={"text": OperatingPoint(EMIT_NOTHING, "contact", 0)})
+    part_for = partial(cross_validation.part_of_rate, config, plan, hardware=choose_hardware("cpu", "fp32"))
+    assert part_for(start.weights) == cross_validation.GENTLEST_RATE
+    assert part_for(Weights(start.weights.model, blind)) == plan.truth.ceiling
 
 
 def test_the_card_opens_with_purpose_figure_comparison_and_limits(small, watched):
