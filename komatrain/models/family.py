@@ -102,3 +102,6 @@ class Family(Protocol):
 
     def export_metadata(self, weights: Weights, size: tuple[int, int]) -> dict[str, Any]:
         """What an export holds for other programs, beside komatrain's own."""
+
+    def for_others(self, model: Any, names: Mapping[int, str]) -> Module:
+        """The model without any file's name in it, and with these names for its classes of those numbers."""

@@ -23,6 +23,7 @@ from komatrain.models.ranker.onnx_file import FORMAT_VERSION, Ranker, RankerInfo
 from komatrain.pages import Page
 from komatrain.runs.folder import RunFolder
 from komatrain.runs.lineage import Lineage
+from komatrain.runs.publishing import public_lineage
 from komatrain.trainers.ranker import attempts_by_cuts, cross_validate
 
 MANY_BOOKS = 50
@@ -111,7 +112,7 @@ def fit_ranker(config: RankerConfig, corpus: Corpus, run: RunFolder, lineage: Li
     options = config.order
     fold, method = _folds(pages, options.folds)
     scored = cross_validate(pages, fold, list(layout_pages(options.generated_pages, config.seed)), options, config.seed)
-    write_ranker(run.ranker, scored.classifier, RankerInfo(FORMAT_VERSION, options.features, lineage))
+    write_ranker(run.ranker, scored.classifier, RankerInfo(FORMAT_VERSION, options.features, public_lineage(lineage)))
     ranker = Ranker(run.ranker)
     write_json(run.path / "order-examples.json", _examples(ranker))
     attempts = {"this model": scored.attempts, "Recursive cuts": attempts_by_cuts(pages)}

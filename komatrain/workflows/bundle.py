@@ -4,12 +4,10 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from komatrain.comparison.entrants import people_labelled
 from komatrain.console import say, track
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.io.images import load_page
@@ -19,41 +17,14 @@ from komatrain.files import PathLike, as_list, replacing
 from komatrain.geometry import as_boxes
 from komatrain.inference.bundle import Bundle
 from komatrain.inference.pipeline import Pipeline
-from komatrain.labels import LabelSpec
 from komatrain.models.locating import files_of, require_model_file
 from komatrain.outputs import Outputs
 from komatrain.pages import Page, Region
 from komatrain.parallel import threaded_map
 from komatrain.runs.folder import ExportRecord, RunFolder
-from komatrain.workflows.generate import generate
+from komatrain.workflows.export_checks import survives, truths_for
 
-GENERATED_BOOKS, GENERATED_PAGES = 4, 3
 Regions = dict[Page, Sequence[Region]]
-
-
-def _truths(
-    specs: Sequence[LabelSpec], own: Sequence[Corpus | None], given: Corpus | None, scratch: Path
-) -> list[Truth]:
-    """For each detector's main label: the validation pages of `given`, else its own, else generated ones."""
-
-    @cache
-    def generated() -> Sequence[Page]:
-        return generate(scratch, books=GENERATED_BOOKS, pages=GENERATED_PAGES, height=1170).pages
-
-    def truth_in(corpus: Corpus | None, spec: LabelSpec) -> Truth:
-        return Truth.where_annotated(people_labelled(corpus, "val") if corpus else [], spec)
-
-    if given and not any(len(truth_in(given, spec)) for spec in specs):
-        labels = " or ".join(spec.name for spec in specs)
-        raise UserError(f"{given.folder} has no validation {labels} to check the bundle on. Give another --data.")
-    truths = [
-        truth_in(given, spec) or truth_in(corpus, spec) or Truth.where_annotated(generated(), spec)
-        for spec, corpus in zip(specs, own, strict=True)
-    ]
-    for truth in truths:
-        if not len(truth):
-            raise UserError(f"There are no pages with {truth.label} to check the bundle on. Give some with --data.")
-    return truths
 
 
 def _on_pages(find: Callable[[Page], Sequence[Region]], pages: Sequence[Page], doing: str) -> Regions:
@@ -78,8 +49,6 @@ def _milliseconds_a_page(bundle: Bundle, pages: Sequence[Page]) -> float:
 
 def _scored(path: Path, name: str, detectors: Sequence[Path], truths: Sequence[Truth]) -> ExportRecord:
     """Against `predict`. The figures are over all the main labels' regions, and each label must pass."""
-    from komatrain.workflows.export import survives  # which imports this file
-
     bundle, reference = Bundle(path), Pipeline(detectors)
     reference.points = bundle.points
 
@@ -132,7 +101,7 @@ def export_bundle(
     outputs.protect(file for corpus in own if corpus for file in corpus.files)
     specs = [info.spec(info.labels[0]) for info in contents.info.detectors]
     with tempfile.TemporaryDirectory() as folder:
-        truths = _truths(specs, own, given, Path(folder) / "corpus")
+        truths = truths_for(specs, own, given, Path(folder) / "corpus")
         for truth in truths:
             load_page(truth.pages[0], 1 / 8)  # images that have moved are better met before the graph is traced
         say("Tracing the bundle's graph.")

@@ -45,7 +45,7 @@ def test_commands_on_pages_files_never_import_torch(corpus, tmp_path):
         ("predict [red].json --model nothing --out p.jsonl", "isn't a model"),
         ("evaluate text --data CORPUS --pad contact", "needs a cap"),
         ("convert [red].json --to voc --out x", "only read"),
-        ("export . --to onnx", "isn't a run folder"),
+        ("export . --to onnx", "isn't a model"),
         ("export . --to tflite --precision fp16", "--precision for tflite"),
     ],
 )

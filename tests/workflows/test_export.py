@@ -2,18 +2,19 @@ import json
 import os
 import shutil
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from PIL import Image
 
 from komatrain.errors import UserError
 from komatrain.geometry import iou, pad
 from komatrain.runs.folder import RunFolder
 from komatrain.workflows import export as exporting
 from komatrain.workflows.evaluate import evaluate
-from komatrain.workflows.export import export, survives
+from komatrain.workflows.export import export
+from komatrain.workflows.export_checks import survives
 from tests.support import put, python
 
 system = pytest.mark.system
@@ -52,25 +53,37 @@ def test_an_export_keeps_its_ready_and_a_yolo_one_loads_in_ultralytics(family, r
     assert np.median(iou(np.array([region["box"] for region in expected])[:, None], theirs).max(axis=1)) > 0.85
 
 
+def ported(path, told):
+    """The test page's crops of text, by the description's steps alone."""
+    picture = cv2.cvtColor(cv2.imread(path.with_name(told["test_page"]["image"])), cv2.COLOR_BGR2RGB)
+    size = np.array(picture.shape[1::-1])
+    wanted = (size * told["page_size"] / size.max()).round().astype(int)
+    assert (size >= 2 * wanted).all() and (size % wanted).any()
+    while (picture.shape[1::-1] >= 2 * wanted).all():
+        picture = np.pad(picture, [(0, len(picture) % 2), (0, picture.shape[1] % 2), (0, 0)], "edge")
+        picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    canvas = np.full(told["input"]["shape"], told["pad_value"], dtype=np.float32)
+    canvas[0, :, : wanted[1], : wanted[0]] = cv2.resize(picture, wanted, interpolation=cv2.INTER_AREA).transpose(
+        2, 0, 1
+    )
+    (output,) = onnxruntime.InferenceSession(path).run(None, {"images": canvas / 255})[0]
+    assert [1, *output.shape] == told["output"]["shape"]
+    point, window, kept = told["operating_points"]["text"], (0, 0, *size), []
+    for x, y, width, height, text, sfx in sorted(output.T.tolist(), key=lambda row: -row[4]):
+        box = np.array([x - width / 2, y - height / 2, x + width / 2, y + height / 2]) * np.tile(size / wanted, 2)
+        box = box.clip(0, window[2:] * 2)
+        if text >= max(point["confidence"], sfx) and all(iou(box, other) <= told["nms_iou"] for other in kept):
+            kept.append(box)
+    return pad(np.array(kept), window, point["policy"], point["cap"])
+
+
 def test_the_description_is_enough_to_redo_the_crops_and_onnx_needs_no_torch(run, tmp_path):
     export(run.path, "onnx", square=True)
     path = run.path / "best-fp32.onnx"
     told = json.loads((run.path / "best-fp32.onnx.json").read_text())
     assert told["input"]["shape"] == [1, 3, 896, 896] and onnx.load(path).opset_import[0].version == 17
-    pixels = np.asarray(Image.open(run.path / told["test_page"]["image"]).convert("RGB"))
-    canvas = np.full(told["input"]["shape"], told["pad_value"], dtype=np.float32)
-    canvas[0, :, : pixels.shape[0], : pixels.shape[1]] = pixels.transpose(2, 0, 1)
-    (output,) = onnxruntime.InferenceSession(path).run(None, {"images": canvas / 255})[0]
-    assert [1, *output.shape] == told["output"]["shape"]
-    point, window, kept = told["operating_points"]["text"], (0, 0, *pixels.shape[1::-1]), []
-    for x, y, width, height, text, sfx in sorted(output.T.tolist(), key=lambda row: -row[4]):
-        box = np.clip([x - width / 2, y - height / 2, x + width / 2, y + height / 2], 0, window[2:] * 2)
-        if text >= max(point["confidence"], sfx) and all(iou(box, other) <= told["nms_iou"] for other in kept):
-            kept.append(box)
     expected = [region["crop"] for region in told["test_page"]["regions"] if region["label"] == "text"]
-    assert len(expected) > 2 and np.allclose(
-        pad(np.array(kept), window, point["policy"], point["cap"]), expected, atol=0.1
-    )
+    assert len(expected) > 2 and np.allclose(ported(path, told), expected, atol=0.1)
     code = (
         "import sys; from komatrain.workflows.predict import predict; "
         "print(len(list(predict(*sys.argv[1:]))), 'torch' in sys.modules)"
@@ -103,7 +116,7 @@ def test_an_export_that_loses_too_much_is_marked_and_fails_the_command(run, monk
 
     from komatrain.cli.app import app
 
-    monkeypatch.setattr(exporting, "_input_size", lambda *_: (640, 64))
+    monkeypatch.setattr(exporting, "input_size", lambda *_: (640, 64))
     result = CliRunner().invoke(app, ["export", str(run.path), "--to", "onnx"])
     assert result.exit_code == 1 and "FAILED" in result.stdout and "FAILED" in run.card.read_text()
 

@@ -50,6 +50,10 @@ CASES = {
         "convert corpus/pages.jsonl --to pages --out {}": CORPUS,
     },
     ("evaluate", "report"): {"evaluate run model.pt --data corpus --report {}": [*CORPUS, "model.pt", "run/best.pt"]},
+    ("export", "out"): {
+        "export run --to onnx --data corpus --out {}": [*CORPUS, "run", "run/best.pt", "run/run.json"],
+        "export model.pt --to pt --out {}": ["model.pt"],
+    },
     ("train", "settings"): {"train recipes/text.yaml data=corpus model.weights=run out={}": RECIPE_READS},
     ("sweep", "settings"): {"sweep recipes/sweep.yaml data=corpus model.weights=run out={}": RECIPE_READS},
     ("preview", "settings"): {"preview recipes/text.yaml data=corpus out={}": [SCAN]},
@@ -99,7 +103,7 @@ def test_every_output_option_is_tried():
         for name, kind in parameters.items()
         if (Path in (kind, *get_args(kind)) or name == "settings") and name not in READ_ONLY
     }
-    assert outputs == {*CASES, *NEVER_OVER_AN_INPUT, ("export", "run")}
+    assert outputs == {*CASES, *NEVER_OVER_AN_INPUT}
     assert {name for name in commands if "overwrite" in commands[name]} <= {name for name, _ in outputs}
 
 

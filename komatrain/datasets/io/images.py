@@ -96,7 +96,7 @@ class Header(NamedTuple):
 
 
 def _stream(address: Address) -> IO[bytes]:
-    if isinstance(address, Held):
+    if isinstance(address, Held) and isinstance(address.content, bytes):
         return io.BytesIO(address.content)
     # Given a path, Pillow maps an uncompressed TIFF into memory, and then misreads a turned one.
     return open(address.path, "rb") if address.member is None else io.BytesIO(address.read_bytes())

@@ -13,19 +13,19 @@ from komatrain.errors import UserError
 from komatrain.export.bundle.detector import Detector
 from komatrain.export.bundle.graph import bundle_graph
 from komatrain.export.bundle.networks import network_graph
+from komatrain.export.published import say_if_uncredited, terms_of
 from komatrain.files import PathLike
 from komatrain.inference.bundle import FORMAT_VERSION, BundleInfo
 from komatrain.models.family import Weights
 from komatrain.models.info import require_style
-from komatrain.models.locating import SHIPPED_FOLDER, is_last_epoch, require_model_file
+from komatrain.models.locating import is_last_epoch, require_model_file
 from komatrain.models.ranker import onnx_file
 from komatrain.models.ranker.onnx_file import Ranker
 from komatrain.models.registry import family_named, family_of_file
 from komatrain.models.runtimes.onnx import BUNDLE_KEY, metadata_in
 from komatrain.models.weights import read_weights
-from komatrain.runs.lineage import RANKER_TERMS, Lineage, Terms
+from komatrain.runs.lineage import RANKER_TERMS
 from komatrain.runs.publishing import for_publishing
-from komatrain.runs.shipping import QUESTION, shipping_answer
 
 DESCRIPTION = (
     "A komatrain bundle. Inputs: page (uint8 RGB [height, width, 3], upright, any size) and rtl (float32 [1], 1 for "
@@ -33,14 +33,6 @@ DESCRIPTION = (
     "the page's pixels), scores, labels (indices into the metadata's labels) and order (within the label; -1 without "
     "a reading-order model)."
 )
-
-
-def _terms_of(job: str, path: Path, lineage: Lineage, terms: Terms) -> str:
-    lines = [f"{job}: {terms.notice}"]
-    if path.parent == SHIPPED_FOLDER and not terms.obstacle:
-        lines.append("It is a model that komatrain ships under Apache-2.0.")
-    answer = shipping_answer(lineage if lineage.stages else Lineage.unknown("stage 1"), terms)
-    return " ".join([*lines, QUESTION, f"{answer.verdict}.", *answer.reasons])
 
 
 @dataclass(frozen=True)
@@ -70,6 +62,8 @@ class Contents:
         if len(rankers) > 1 or len(set(labels)) < len(labels):
             raise UserError("Two of the models do the same job. Give at most one for each label, and one for order.")
         require_style(style, infos)
+        for info in infos:
+            say_if_uncredited(info.lineage)
         public = tuple(for_publishing(replace(info.for_style(style), style_points={})) for info in infos)
         ranker = rankers[0] if rankers else None
         ranker_info = for_publishing(Ranker(ranker).info) if ranker else None
@@ -79,11 +73,11 @@ class Contents:
     def licence(self) -> str:
         """A line for each model. The strictest of them holds for the file."""
         lines = [
-            _terms_of(" and ".join(info.labels), path, info.lineage, family_named(info.family).terms)
+            terms_of(" and ".join(info.labels), path, info.lineage, family_named(info.family).terms)
             for path, info in zip(self.detectors, self.info.detectors, strict=True)
         ]
         if self.ranker and self.info.ranker:
-            lines.append(_terms_of("order", self.ranker, self.info.ranker.lineage, RANKER_TERMS))
+            lines.append(terms_of("order", self.ranker, self.info.ranker.lineage, RANKER_TERMS))
         return "\n".join(lines)
 
     def serialised(self) -> bytes:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from komatrain.configs.schema import ModelConfig
 from komatrain.datasets.page_scale import InputRules
+from komatrain.errors import UserError
 from komatrain.labels import LabelSpec
 from komatrain.models.family import Loss, OptimizerPlan, Start, Weights
 from komatrain.models.lite.architecture import SIZES, TIMM_PREFIX
@@ -66,3 +67,8 @@ class Lite:
 
     def export_metadata(self, weights: Weights, size: tuple[int, int]) -> dict[str, Any]:
         return {}
+
+    def for_others(self, model: Any, names: Mapping[int, str]) -> Module:
+        if names:
+            raise UserError("--rename is for programs that load a YOLO model, and this one is lite. Leave it out.")
+        return model

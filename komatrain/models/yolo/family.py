@@ -85,3 +85,8 @@ class Yolo:
             "names": weights.model.names,
             "end2end": False,
         }
+
+    def for_others(self, model: Any, names: Mapping[int, str]) -> Module:
+        from komatrain.models.yolo.pt_file import for_others
+
+        return for_others(model, names)

@@ -1,5 +1,6 @@
 """Ultralytics' `.pt` files: reading anyone's safely, and writing ours portably."""
 
+import copy
 import io
 import shutil
 import tempfile
@@ -17,6 +18,9 @@ from komatrain.models.info import FORMAT_VERSION, METADATA_KEY, DetectorInfo, pa
 from komatrain.models.yolo import upstream
 from komatrain.models.yolo.upstream import Detect, DetectionModel
 from komatrain.runs.lineage import Lineage
+
+_NEEDED = {"yaml", "save", "names", "nc", "inplace", "stride"}
+"""A `DetectionModel`'s own attributes. Ultralytics' trainer adds more, with the paths of its data and its run."""
 
 
 def read_pt(path: Path, class_map: Mapping[str, str]) -> Weights:
@@ -54,6 +58,15 @@ def _safe_load(path: Path) -> tuple[dict[str, DetectionModel], str]:
     # Ultralytics strips apostrophes from a path, and then looks online for the file that it can't find.
     with tempfile.TemporaryDirectory() as folder:
         return _safe_load(Path(shutil.copyfile(path, Path(folder) / "weights.pt")))
+
+
+def for_others(model: DetectionModel, names: Mapping[int, str]) -> DetectionModel:
+    bare = copy.copy(model)
+    for attribute in vars(model).keys() - vars(torch.nn.Module()).keys() - _NEEDED:
+        delattr(bare, attribute)
+    bare.yaml = {key: value for key, value in model.yaml.items() if key != "yaml_file"}
+    bare.names = {**(model.names if isinstance(model.names, dict) else dict(enumerate(model.names))), **names}
+    return bare
 
 
 def as_pt(weights: Weights) -> bytes:
