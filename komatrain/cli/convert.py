@@ -10,8 +10,8 @@ from komatrain.cli.options import Overwrite
 
 def convert(
     source: Annotated[Path, Argument(help="A corpus or a pages file.")],
-    to: Annotated[str, Option(help="yolo, yolo-seg, coco, cvat, label-studio, acbf, kumiko or pages.")],
-    out: Annotated[Path, Option(help="A file; a folder for YOLO, and for acbf with several books.")],
+    to: Annotated[str, Option(help="yolo, yolo-seg, coco, cvat, label-studio, acbf, kumiko, panelreader or pages.")],
+    out: Annotated[Path, Option(help="A file; a folder for YOLO, and for a file for each book.")],
     label: Annotated[list[str] | None, Option(help="Keep only this label. Repeat it for several.")] = None,
     overwrite: Overwrite = False,
 ) -> None:

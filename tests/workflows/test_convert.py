@@ -20,6 +20,8 @@ from komatrain.workflows.prepare import prepare
 from tests.support import PUBLIC, needs_public_data, page, picture, put
 
 KEEPS_ORDER = ("cvat", "label-studio", "acbf", "kumiko", "pages")
+READ_BACK_WHOLE = [name for name in WRITERS if name != "panelreader"]
+"""That one is for reading a book, and has its own tests."""
 COPIES_IMAGES = ("yolo", "yolo-seg")
 HOLDS_ONLY = {"acbf": {"panel", "text"}, "kumiko": {"panel"}}
 box = st.tuples(*[st.floats(0, 100)] * 2, *[st.floats(2, 99)] * 2).map(lambda b: (b[0], b[1], b[0] + b[2], b[1] + b[3]))
@@ -35,7 +37,7 @@ def output(root, to):
     )
 
 
-@pytest.mark.parametrize("to", WRITERS)
+@pytest.mark.parametrize("to", READ_BACK_WHOLE)
 @settings(max_examples=12)
 @given(
     books=books,
@@ -146,7 +148,7 @@ def read_back(out, root, to, **options):
     return prepare(out, root / "corpus", **{"labels": own} | options).pages
 
 
-@pytest.mark.parametrize("to", WRITERS)
+@pytest.mark.parametrize("to", READ_BACK_WHOLE)
 def test_round_trip_of_all_that_a_page_can_say(tmp_path, to):
     source, pages = saved(
         tmp_path,
@@ -179,7 +181,7 @@ def test_round_trip_of_all_that_a_page_can_say(tmp_path, to):
                     assert (a.words or "").split() == (b.words or "").split()
 
 
-@pytest.mark.parametrize("to", [name for name in WRITERS if name not in (*COPIES_IMAGES, "pages")])
+@pytest.mark.parametrize("to", [name for name in READ_BACK_WHOLE if name not in (*COPIES_IMAGES, "pages")])
 def test_a_rejoined_spread_knows_only_what_both_halves_know(tmp_path, to):
     def half(name, left, **fields):
         regions = tuple(Region(label, (left + 10, 10, left + 90, 90), 0) for label in ("panel", "text"))

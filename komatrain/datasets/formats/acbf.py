@@ -27,6 +27,7 @@ from komatrain.datasets.formats.writing import (
     Export,
     Written,
     image_name,
+    in_order,
     labels_of,
     outline_of,
     whole_images,
@@ -36,7 +37,6 @@ from komatrain.datasets.io.folders import relative
 from komatrain.datasets.io.images import Address, address_of
 from komatrain.datasets.io.metadata import embedded_image
 from komatrain.errors import UserError, counted
-from komatrain.labels import Label
 from komatrain.pages import Page, Region
 
 NAMESPACE = "http://www.acbf.info/xml/acbf/1.1"
@@ -150,18 +150,6 @@ def _points(region: Region) -> str:
     return " ".join(f"{round(x)},{round(y)}" for x, y in outline_of(region) or corners_of(region.box))
 
 
-def _in_order(page: Page, label: Label) -> list[Region]:
-    """None of a label that isn't complete, since a reader takes the ones that are there for all."""
-    if label not in page.annotated:
-        return []
-    if page.in_reading_order(label) is None and len(page.labelled(label)) > 1:
-        raise UserError(
-            f"ACBF lists regions in reading order, and page {page.name} has none for its {label} boxes. "
-            "Add one with `komatrain predict --model order`."
-        )
-    return page.in_reading_order(label) or page.labelled(label)
-
-
 def _href(page: Page, folder: Path) -> str:
     href = os.path.relpath(address_of(page).virtual_path, folder.resolve()) if page.image else image_name(page, "")
     href = xml_text(href.replace(os.sep, "/"))
@@ -176,8 +164,8 @@ def _text_area(region: Region) -> Element:
 def _page_element(page: Page, href: str) -> Element:
     element = _make.page(_make.image(href=href))
     if "text" in page.annotated:
-        element.append(_make("text-layer", *map(_text_area, _in_order(page, "text")), lang=_LANGUAGE))
-    element.extend(_make.frame(points=_points(region)) for region in _in_order(page, "panel"))
+        element.append(_make("text-layer", *map(_text_area, in_order(page, "text", "ACBF")), lang=_LANGUAGE))
+    element.extend(_make.frame(points=_points(region)) for region in in_order(page, "panel", "ACBF"))
     return element
 
 

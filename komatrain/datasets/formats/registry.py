@@ -21,6 +21,7 @@ from komatrain.datasets.formats import (
     mokuro,
     openmantra,
     pages_file,
+    panelreader,
     voc,
     yolo,
     yolo_writer,
@@ -54,6 +55,7 @@ FORMATS = {
     "labelme": Format(labelme.recognises, labelme.read),
     "acbf": Format(acbf.recognises, acbf.read, acbf.write),
     "kumiko": Format(kumiko.recognises, kumiko.read, kumiko.write),
+    "panelreader": Format(panelreader.recognises, panelreader.read, panelreader.write),
     "mokuro": Format(mokuro.recognises, mokuro.read),
     "inkwell": Format(inkwell.recognises, inkwell.read),
 }

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from komatrain.datasets.formats.shapes import Polygon, box_around
 from komatrain.datasets.io.folders import folder_of
 from komatrain.datasets.io.images import address_of
-from komatrain.errors import counted
+from komatrain.errors import UserError, counted
 from komatrain.labels import Label, in_usual_order
 from komatrain.outputs import OutputFolder
 from komatrain.pages import Box, Page, Region
@@ -115,6 +115,18 @@ def whole_images(pages: Sequence[Page]) -> list[Page]:
     for page in pages:
         images.setdefault((page.book, page.image, page.member) if page.image else page.name, []).append(page)
     return [_rejoined(sorted(parts, key=lambda page: page.page)) for parts in images.values()]
+
+
+def in_order(page: Page, label: Label, format_name: str) -> list[Region]:
+    """None of a label that isn't complete, since a reader takes the ones that are there for all."""
+    if label not in page.annotated:
+        return []
+    if page.in_reading_order(label) is None and len(page.labelled(label)) > 1:
+        raise UserError(
+            f"{format_name} lists regions in reading order, and page {page.name} has none for its {label} boxes. "
+            "Add one with `komatrain predict --model order`."
+        )
+    return page.in_reading_order(label) or page.labelled(label)
 
 
 def image_root(pages: Sequence[Page]) -> str:
