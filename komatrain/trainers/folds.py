@@ -21,7 +21,8 @@ def scorable_pages(corpus: Corpus, label: Label, trained_before: Collection[str]
 
 
 def suits_cross_validation(corpus: Corpus, spec: LabelSpec, trained_before: Collection[str] = ()) -> bool:
-    if corpus.val_was_named or not too_few(Truth.where_annotated(corpus.split("val"), spec)):
+    validated = Truth.where_annotated(corpus.split("val"), spec)
+    if corpus.val_was_named or (len(validated) and not too_few(validated)):
         return False
     pages = scorable_pages(corpus, spec.name, trained_before)
     return (

@@ -145,7 +145,10 @@ def make_plan(config: DetectorConfig, given: Corpus, starting: Start, resumed: R
     labels = config.labels
     main = labels[0]
     start = starting.info
-    _require_labels(given, main)
+    _require_known(given, main)
+    cross_validates = _cross_validates(config, given, starting, resumed)
+    if not cross_validates:
+        _require_regions(given, main)
     require_images([page for page in given.split("train", "val") if main in page.annotated], given.folder)
     continues = bool(start and main in start.labels)
     corpus, replays = _seen(config, given, continues, resumed)
@@ -156,7 +159,7 @@ def make_plan(config: DetectorConfig, given: Corpus, starting: Start, resumed: R
     old_val = [page for page in _old_val(corpus, given) if main in page.annotated]
     old_styles = {page.style or "" for page in old_val} | set(start.style_points if start else ())
     fold_of: list[int] = []
-    if _cross_validates(config, given, starting, resumed):
+    if cross_validates:
         own = dataclasses.replace(corpus, pages=corpus.pages[: len(given.pages)])
         train += [page for page in own.split("val") if main in page.annotated]
         scored = scorable_pages(own, main, set(starting.lineage.pages))
@@ -184,12 +187,15 @@ def make_plan(config: DetectorConfig, given: Corpus, starting: Start, resumed: R
     return dataclasses.replace(plan, caveats=tuple(_caveats(plan, given, starting)))
 
 
-def _require_labels(corpus: Corpus, label: Label) -> None:
+def _require_known(corpus: Corpus, label: Label) -> None:
     if label not in (*BUILT_IN, *corpus.labels):
         raise UserError(
             f"{corpus.folder} has no label {label!r}, only {', '.join(corpus.labels)}. "
             f"Keep that class with `prepare --label {label}`."
         )
+
+
+def _require_regions(corpus: Corpus, label: Label) -> None:
     for split, name, mend in (
         ("train", "training", "Add pages that label it"),
         ("val", "validation", "Choose pages that have some with `prepare --val`"),

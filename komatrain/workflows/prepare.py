@@ -142,17 +142,14 @@ def _split_line(corpus: Corpus, split: str) -> str:
 
 def _if_too_few_validate(corpus: Corpus) -> Iterator[str]:
     for spec in (corpus.spec(label) for label in corpus.labels if label != SFX.name):
-        warning = too_few(Truth.where_annotated(corpus.split("val"), spec))
-        if warning is None:
-            continue
-        if not suits_cross_validation(corpus, spec):
+        if suits_cross_validation(corpus, spec):
+            every = Truth(scorable_pages(corpus, spec.name), spec)
+            yield (
+                f"The validation set is too small for {spec.name}, so a run from trained weights will cross-validate "
+                f"on {counted(len(every.pages), 'page')}, and then learn from them all. {too_few(every) or ''}"
+            ).strip()
+        elif warning := too_few(Truth.where_annotated(corpus.split("val"), spec)):
             yield f"The validation set is too small. {warning}"
-            continue
-        every = Truth(scorable_pages(corpus, spec.name), spec)
-        yield (
-            f"The validation set is too small for {spec.name}, so a run from trained weights will cross-validate on "
-            f"{counted(len(every.pages), 'page')}, and then learn from them all. {too_few(every) or ''}"
-        ).strip()
 
 
 def summary(corpus: Corpus) -> list[str]:

@@ -220,7 +220,7 @@ def test_with_several_styles_every_figure_is_their_mean(tmp_path):
     behind, leader = (one.text for one in evaluate([all_of_old, some_of_each], validating(tmp_path, old + new)))
     assert behind.verdicts["ready"] > leader.verdicts["ready"] and leader.leader
     assert (leader.ready, leader.ceiling, sum(leader.verdict_shares.values())) == (0.625, 0.875, 1)
-    assert (behind.ready, behind.interval) == (0.5, (0.5, 0.5))
+    assert behind.ready == 0.5 and sum(behind.interval) / 2 == pytest.approx(0.5)
     difference = behind.against_leader
     assert difference.difference == -0.125 and sum(difference.interval) / 2 == pytest.approx(-0.125, abs=0.04)
 

@@ -71,6 +71,15 @@ def test_every_page_is_scored_unseen_and_then_teaches(small, watched):
     assert not (run.path / "folds").exists()
 
 
+def test_default_validation_pages_that_happen_to_have_no_text_stop_nothing(small, tmp_path):
+    write_pages(file := tmp_path / "pages.jsonl", [*small.pages[:4], replace(small.pages[4], regions=())])
+    corpus = prepare(file, tmp_path / "corpus")
+    assert not any(page.regions for page in corpus.split("val"))
+    config = load_config("text-lite", [f"data={corpus.folder}", "out=run"])
+    plan = make_plan(config, corpus, start_of(config))
+    assert (plan.folds, len(plan.train), len(plan.val)) == (2, 5, 5)
+
+
 def test_the_rate_follows_how_much_the_start_fails(small):
     config = load_config("text-lite", [f"data={small.folder}", "out=run"])
     start = start_of(config)
