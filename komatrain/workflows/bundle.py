@@ -13,7 +13,8 @@ from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.io.images import load_page
 from komatrain.errors import UserError
 from komatrain.evaluation.ready import Judgement, Truth, stacked
-from komatrain.files import PathLike, as_list, replacing
+from komatrain.export.sample_page import files_beside, write_bundle_test_page
+from komatrain.files import PathLike, as_list, replacing, write_json
 from komatrain.geometry import as_boxes
 from komatrain.inference.bundle import Bundle
 from komatrain.inference.pipeline import Pipeline
@@ -47,9 +48,9 @@ def _milliseconds_a_page(bundle: Bundle, pages: Sequence[Page]) -> float:
     return statistics.median(times)
 
 
-def _scored(path: Path, name: str, detectors: Sequence[Path], truths: Sequence[Truth]) -> ExportRecord:
+def _scored(bundle: Bundle, path: Path, detectors: Sequence[Path], truths: Sequence[Truth]) -> ExportRecord:
     """Against `predict`. The figures are over all the main labels' regions, and each label must pass."""
-    bundle, reference = Bundle(path), Pipeline(detectors)
+    reference = Pipeline(detectors)
     reference.points = bundle.points
 
     def predicted(page: Page) -> list[Region]:
@@ -65,7 +66,7 @@ def _scored(path: Path, name: str, detectors: Sequence[Path], truths: Sequence[T
         say(f"{truth.label}: {now:,} of {len(truth):,} regions are ready, and {was:,} before the export.")
     regions = sum(map(len, truths))
     return ExportRecord(
-        file=name,
+        file=path.name,
         megabytes=path.stat().st_size / 1e6,
         milliseconds=_milliseconds_a_page(bundle, pages),
         ready=sum(after) / regions,
@@ -84,7 +85,10 @@ def export_bundle(
     style: str | None = None,
     overwrite: bool = False,
 ) -> ExportRecord:
-    """Write runs, weights files and shipped models as one ONNX file, and score it by ready against them."""
+    """Write runs, weights files and shipped models as one ONNX file, and score it by ready against them.
+
+    A test page and its regions are written beside it. The bundle itself needs neither.
+    """
     models = as_list(models)
     if Path(out).suffix.lower() != ".onnx":
         raise UserError(f"A bundle is an ONNX file. Give --out a name that ends in .onnx, not {out}.")
@@ -93,8 +97,8 @@ def export_bundle(
     outputs = Outputs(
         [*(file for model in models for file in files_of(model)), *(given.files if given else ())], overwrite
     )
-    path = outputs.file(out)
-    from komatrain.export.bundle.contents import Contents
+    path, description, test_page = (outputs.file(one) for one in (out, *files_beside(Path(out))))
+    from komatrain.export.bundle.contents import DESCRIPTION, Contents
 
     contents = Contents.read(models, style)
     own = [Corpus.load(runs[file].corpus) if file in runs else None for file in contents.detectors]
@@ -107,6 +111,12 @@ def export_bundle(
         say("Tracing the bundle's graph.")
         with replacing(path) as scratch:
             scratch.write_bytes(contents.serialised())
-            record = _scored(scratch, path.name, list(contents.detectors), truths)
+            bundle = Bundle(scratch)
+            record = replace(_scored(bundle, scratch, list(contents.detectors), truths), file=path.name)
+    entry = write_bundle_test_page(test_page, bundle)
+    write_json(
+        description,
+        {"description": DESCRIPTION, "labels": bundle.labels, "license": contents.licence, "test_page": entry},
+    )
     say(contents.licence)
     return record

@@ -18,7 +18,7 @@ from komatrain.evaluation.ready import Judgement, Truth
 from komatrain.export.description import describe_export
 from komatrain.export.input_size import calibration_tiles, input_size
 from komatrain.export.published import published_detector, published_ranker, terms_of
-from komatrain.export.sample_page import write_test_page
+from komatrain.export.sample_page import files_beside, write_test_page
 from komatrain.files import PathLike, as_list, replacing, write_file, write_json
 from komatrain.inference.detection import detect
 from komatrain.models.family import Weights
@@ -58,11 +58,11 @@ class _Target:
 
     @property
     def description(self) -> Path:
-        return Path(f"{self.path}.json")
+        return files_beside(self.path)[0]
 
     @property
     def test_page(self) -> Path:
-        return self.run.test_page if self.run else Path(f"{self.path}.test-page.png")
+        return self.run.test_page if self.run else files_beside(self.path)[1]
 
     @property
     def files(self) -> list[Path]:

@@ -1,6 +1,7 @@
 """A bundle from end to end. Tracing one takes a while, so the tests share two."""
 
 import json
+import re
 import shutil
 from dataclasses import asdict
 
@@ -20,6 +21,7 @@ from komatrain.errors import UserError
 from komatrain.evaluation.operating_point import OperatingPoint
 from komatrain.export.bundle import contents
 from komatrain.geometry import as_boxes
+from komatrain.inference.bundle import Bundle
 from komatrain.models.family import Weights
 from komatrain.models.locating import require_model_file
 from komatrain.models.runtimes.onnx import metadata_in
@@ -28,7 +30,7 @@ from komatrain.runs.lineage import Lineage, Stage
 from komatrain.workflows.bundle import export_bundle
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.predict import predict
-from tests.support import drawn, page, put, python
+from tests.support import ROOT, drawn, page, put, python
 
 NOIR = OperatingPoint(0.3, "uniform", 0.05)
 
@@ -119,9 +121,26 @@ def test_the_python_consumer_is_a_command_that_needs_no_komatrain(lite, images):
     assert_as_predict([crops_in(list(map(json.loads, printed.splitlines())))], images[:1])
 
 
+def test_the_ten_lines_in_the_docs(lite, images, tmp_path):
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "bundle.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    shutil.copy(lite, tmp_path)
+    shutil.copy(next(one.image for one in images if one.image.endswith("large.jpg")), tmp_path / "page.jpg")
+    python(code, cwd=tmp_path)
+    assert {"text-0.png", "text-1.png", "panel-0.png", "panel-1.png"} <= {path.name for path in tmp_path.iterdir()}
+
+
+def test_the_test_page_needs_resizing_and_gives_the_regions_listed_for_it(lite):
+    listed = json.loads(lite.with_name("comic.onnx.json").read_text(encoding="utf-8"))["test_page"]
+    assert listed["height"] > 2 * max(info.size for info in Bundle(lite).info.detectors)
+    regions = ComicBundle(lite).regions(Image.open(lite.with_name(listed["image"])), listed["rtl"])
+    assert [(one.label, one.order) for one in regions] == [(one["label"], one["order"]) for one in listed["regions"]]
+    assert np.allclose([one.crop for one in regions], [one["crop"] for one in listed["regions"]], atol=0.5)
+    assert {one.label for one in regions} >= {"text", "panel"}
+
+
 def test_predict_takes_it_and_parts_a_spread(lite, images):
     assert_as_predict(predicted(images, [lite]), images)
-    (spread,) = (one.image for one in images if "spread" in one.image)
+    (spread,) = (one.image for one in images if one.image.endswith("spread.png"))
     ours, theirs = (list(predict(spread, models, direction="rtl")) for models in (lite, MODELS["lite"]))
     assert [one.window for one in ours] == [one.window for one in theirs] == [(707, 0, 1414, 1000), (0, 0, 707, 1000)]
     holders = [[region.panel for one in own for region in one.in_reading_order("text")] for own in (ours, theirs)]
@@ -146,8 +165,8 @@ def test_a_yolo_run_and_lite_weights_go_in_together_with_credits_and_no_titles(t
     run = shutil.copytree(text_run.path, tmp_path / "secret-text")
     record = export_bundle([run, unreleased], out=tmp_path / "mixed.onnx", style="secret-noir")
     assert record.passed and record.ready > 0.5
-    held = (tmp_path / "mixed.onnx").read_bytes().lower()
-    private = ["secret", tmp_path.parent.name, "site-packages", *(one.book for one in corpus.pages)]
+    held = b"".join(path.read_bytes() for path in tmp_path.glob("mixed.onnx*")).lower()
+    private = ["secret", str(tmp_path.parent), "site-packages", *(one.book for one in corpus.pages)]
     assert [word for word in private if word.lower().encode() in held] == []
     text, panel = metadata_in(tmp_path / "mixed.onnx")["license"].splitlines()
     assert "AGPL" in text and "product? No." in text and "CC-BY-4.0: Inkpot Press" in panel and "Apache" not in panel
@@ -170,7 +189,7 @@ def test_a_bundle_that_loses_ready_crops_fails(lite, corpus, tmp_path, monkeypat
 
 
 def test_mistakes_are_named_and_nothing_is_written(lite, tmp_path):
-    out, kept = tmp_path / "comic.onnx", put(tmp_path / "kept.onnx", "mine")
+    out, kept = tmp_path / "comic.onnx", put(tmp_path / "kept.onnx.json", "mine")
     for models, options, words in [
         (["order"], {}, "needs a detector"),
         (["panel-lite", "panel-lite"], {}, "same job"),
@@ -178,7 +197,7 @@ def test_mistakes_are_named_and_nothing_is_written(lite, tmp_path):
         (["panel-light"], {}, "isn't a model"),
         (["panel-lite"], {"style": "noir"}, "--style noir"),
         (["panel-lite"], {"out": tmp_path / "comic.pt"}, r"ends in \.onnx"),
-        (["panel-lite"], {"out": kept}, "--overwrite"),
+        (["panel-lite"], {"out": tmp_path / "kept.onnx"}, "--overwrite"),
     ]:
         with pytest.raises(UserError, match=words):
             export_bundle(models, **({"out": out} | options))

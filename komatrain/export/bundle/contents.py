@@ -62,11 +62,13 @@ class Contents:
         if len(rankers) > 1 or len(set(labels)) < len(labels):
             raise UserError("Two of the models do the same job. Give at most one for each label, and one for order.")
         require_style(style, infos)
-        for info in infos:
-            say_if_uncredited(info.lineage)
         public = tuple(for_publishing(replace(info.for_style(style), style_points={})) for info in infos)
         ranker = rankers[0] if rankers else None
-        ranker_info = for_publishing(Ranker(ranker).info) if ranker else None
+        ranker_info = Ranker(ranker).info if ranker else None
+        for info in (*infos, ranker_info):
+            if info:
+                say_if_uncredited(info.lineage)
+        ranker_info = for_publishing(ranker_info) if ranker_info else None
         return cls(dict(detectors), ranker, BundleInfo(FORMAT_VERSION, public, ranker_info))
 
     @property
