@@ -127,7 +127,7 @@ def fit_run(
         config = _with_train(config, repeats=config.train.repeats * LONGER_EPOCHS)
     if (weights := start.weights) and (rate := config.train.finetune_lr):
         part = ranks.from_first(lambda: part_of_rate(config, plan, weights, hardware))
-        config = _with_train(config, finetune_lr=rate * part)
+        config = _with_train(config, finetune_lr=rate * part, freeze_norm=config.train.freeze_norm or part < 0.5)
     folds = _Folds(config, plan, start, hardware, ranks)
     results = folds.results()
     clock_start = min(clock_start, time.monotonic() - folds.seconds)
