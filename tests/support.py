@@ -102,8 +102,8 @@ def tensors(run):
     return read_weights(RunFolder(run).best).model.state_dict()
 
 
-def wait_for(condition, seconds=240):
+def wait_for(condition, seconds=240, pause=0.1):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.1)
+        time.sleep(pause)
