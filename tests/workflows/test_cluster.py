@@ -107,7 +107,7 @@ def test_a_sweep_of_both_families_from_inside_a_job_with_a_trial_that_runs_out_o
     hold = put(folder / "trial-000.hold", "")
     slurm = ["launcher=slurm", "slurm.gpus=0", "slurm.cpus=1", "slurm.minutes=30", "slurm.warning_seconds=600"]
     arguments = [f"data={corpus.folder}", f"out={folder}", *HELD, "space.model.weights=[lite, yolo11n.yaml]", *slurm]
-    job = cluster.submit(log, "--cpus-per-task=2", *KOMATRAIN, "sweep", "text", *arguments)
+    job = cluster.submit(log, "--cpus-per-task=2", *KOMATRAIN, "sweep", "text", *arguments, "--overwrite")
     held_ranks(cluster, hold, 1)
     trial = cluster.run("squeue", "--noheader", "--name=komatrain-trial-000", "--format=%i")
     cluster.run("scontrol", "update", f"JobId={trial}", "TimeLimit=10")  # which makes the warning due
