@@ -20,6 +20,7 @@ from komatrain.labels import Label
 from komatrain.models.hardware import inference_hardware
 from komatrain.models.runtimes.pytorch import TorchNetwork
 from komatrain.models.weights import read_weights
+from komatrain.pages import Page
 from komatrain.sweeps.folder import SweepFolder
 from komatrain.sweeps.trial import TrialFiles
 
@@ -111,9 +112,9 @@ def _write_recipe(path: Path, winner: TrialFiles) -> None:
     write_file(path, yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
 
 
-def _on_a_cpu(weights: Path) -> TorchNetwork:
+def milliseconds_on_a_core(weights: Path, pages: Sequence[Page]) -> float:
     """The bake-off's own networks are on the GPU, if there is one."""
-    return TorchNetwork(read_weights(weights), inference_hardware("cpu"))
+    return milliseconds_a_page(TorchNetwork(read_weights(weights), inference_hardware("cpu")), pages)
 
 
 def finish_sweep(folder: SweepFolder, trials: Sequence[FrozenTrial], corpus: Corpus) -> Leaderboard:
@@ -123,7 +124,7 @@ def finish_sweep(folder: SweepFolder, trials: Sequence[FrozenTrial], corpus: Cor
     results = bakeoff.results()
     label = bakeoff.candidates[0].labels[0]
     scores = [result.labels[label] for result in results]
-    times = [milliseconds_a_page(_on_a_cpu(one.run.best), bakeoff.pages) for one in files]
+    times = [milliseconds_on_a_core(one.run.best, bakeoff.pages) for one in files]
     standings = [
         Standing(
             trial=one.name,

@@ -87,7 +87,10 @@ class _Folds:
             config, plan, self.start, self.hardware, self.ranks, checkpoint, time.monotonic(), NO_EXTRAS
         )
         self.seconds += state.seconds
-        return averaged_weights(read_checkpoint(folder.last if folder.last.exists() else folder.previous))
+        # On a shared disk, another node may still see the epoch before.
+        return self.ranks.from_first(
+            lambda: averaged_weights(read_checkpoint(folder.last if folder.last.exists() else folder.previous))
+        )
 
     def _found(self, fitted: list[Tensors]) -> list[Found]:
         model = self.start.family.build(self.config.model, self.start, self.plan.info.label_specs)

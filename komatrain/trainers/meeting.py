@@ -87,12 +87,15 @@ class Meeting:
         attempt = PrefixStore(f"komatrain/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
         self.store: Store = PrefixStore(str(attempt.add(f"calls/{placement.rank}", 1)), attempt)
 
-    def attend(self) -> str:
+    def attend(self, device: str) -> str:
         """Link the watch to the others. Gives an address of rank 0's that all of them can reach."""
+        self.store.set(f"device/{self._placement.rank}", f"{device} {socket.gethostname()}")
         if self._placement.rank:
             self._call_first()
         else:
             self._receive_others()
+            self._require_one_kind_of_device()
+            self._announce_address()
         return self._awaited("address")
 
     def _wait(self, missing: list[int]) -> None:
@@ -140,6 +143,15 @@ class Meeting:
                         self._watch.link(connection, rank)
                     else:
                         connection.close()
-        # On rank 0's own node its name may mean 127.0.1.1, as on Debian. The other nodes know better.
-        reached = [self.store.get(f"reached/{rank}").decode() for rank in reversed(others)]
+
+    def _require_one_kind_of_device(self) -> None:
+        """A node whose GPUs have failed falls back to its CPU, and the others would wait for it in NCCL."""
+        hosts = dict(self.store.get(f"device/{rank}").decode().split(" ", 1) for rank in range(self._placement.count))
+        if len(hosts) > 1:
+            places = " and ".join(f"{device} on {host}" for device, host in hosts.items())
+            raise UserError(f"The ranks would train with {places}. Leave out the node that has no usable GPU.")
+
+    def _announce_address(self) -> None:
+        """On rank 0's own node its name may mean 127.0.1.1, as on Debian. The other nodes know better."""
+        reached = [self.store.get(f"reached/{rank}").decode() for rank in range(1, self._placement.count)]
         self.store.set("address", next((one for one in reached if not ipaddress.ip_address(one).is_loopback), LOOPBACK))

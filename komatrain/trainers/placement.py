@@ -80,11 +80,16 @@ def _under_srun() -> Placement:
     )
 
 
+def _typed_in_a_shell() -> bool:
+    """As after `srun --pty --ntasks=4 bash`, whose other tasks run nothing. Only `--pty` gives a task a terminal."""
+    return os.isatty(0) and os.environ.get("SLURM_TASK_PID") != str(os.getpid())
+
+
 def find_placement(config: TrainerConfig) -> Placement:
     if {"RANK", "WORLD_SIZE", "LOCAL_RANK"} <= os.environ.keys():
         return _under_torchrun(config.devices)
     # A batch script has SLURM_NTASKS too, but only the tasks of a step run side by side.
-    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1 and not _typed_in_a_shell():
         return _under_srun()
     return Placement()
 

@@ -143,7 +143,7 @@ def joined(config: DetectorConfig, device: str, watch: Watch | None = None) -> I
             stack.enter_context(watch.as_rank(placement.rank))
             meeting = Meeting(placement, watch, lambda: _require_alive(others))
             # gloo would listen on what the host's name means here, which on Debian no other node can reach.
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface_towards(meeting.attend()))
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface_towards(meeting.attend(device)))
             torch.distributed.init_process_group(
                 "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo",
                 store=meeting.store,

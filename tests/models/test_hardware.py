@@ -11,7 +11,9 @@ from komatrain.errors import UserError
 from komatrain.models import hardware
 from komatrain.models.hardware import REFERENCE, Hardware, choose_hardware, inference_hardware, verified
 from komatrain.models.loading import load_detector
+from komatrain.models.locating import require_model_file
 from komatrain.parallel import threaded_map
+from komatrain.sweeps.leaderboard import milliseconds_on_a_core
 
 CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"
 
@@ -104,3 +106,9 @@ def test_passes_on_a_gpu_share_one_thread_and_have_no_tf32_whose_setting_is_kept
         list(threaded_map(lambda network: network(np.zeros((1, 64, 64, 3), np.uint8)), networks * 4, threads=4))
     assert len(seen) == 16 and len(set(seen)) == 1 and seen[0][1] == ("ieee", "ieee")
     assert settings() == ("tf32", "tf32") and torch.backends.cudnn.allow_tf32
+
+
+def test_a_sweep_times_its_trials_on_a_cpu_though_there_is_a_card(monkeypatch, corpus):
+    """Any use of this card would raise."""
+    with_card(monkeypatch, (8, 9))
+    assert milliseconds_on_a_core(require_model_file("text-lite"), corpus.pages[:1]) > 0

@@ -1,10 +1,12 @@
 import os
 
 import pytest
+import pytorch_lightning as pl
 
 from komatrain.configs.schema import TrainerConfig
 from komatrain.errors import UserError
 from komatrain.trainers.placement import find_placement, require_fit, share_of_cores, warn_of_deaf_torchrun
+from komatrain.trainers.ranks import leave_signals_alone
 
 TWO_BY_FOUR = TrainerConfig(devices=4, num_nodes=2)
 SRUN = {
@@ -26,6 +28,7 @@ TORCHRUN = {"RANK": 0, "LOCAL_RANK": 0, "WORLD_SIZE": 8, "LOCAL_WORLD_SIZE": 4, 
 @pytest.fixture
 def placed(monkeypatch):
     monkeypatch.delenv("KOMATRAIN_CORES")
+    monkeypatch.setattr(os, "isatty", lambda _: False)
 
     def among(variables):
         for name, value in variables.items():
@@ -40,6 +43,21 @@ def test_srun_needs_no_tasks_per_node_and_steps_meet_apart(placed):
     require_fit(placement, TWO_BY_FOUR, gpus=4)
     assert (placement.rank, placement.local_rank, placement.node, placement.host) == (5, 1, 1, "gpu07")
     assert placed({"SLURM_STEP_ID": 1}).port != placement.port
+
+
+def test_a_command_typed_in_an_interactive_step_awaits_no_other_task(placed, monkeypatch):
+    monkeypatch.setattr(os, "isatty", lambda _: True)
+    assert placed(SRUN | {"SLURM_TASK_PID": os.getppid()}).count == 1
+    assert placed(SRUN | {"SLURM_TASK_PID": os.getpid()}).count == 8
+
+
+def test_lightning_still_has_the_signal_handling_that_is_turned_off():
+    """They are private, and setting one that has been renamed would do nothing."""
+    stock, ours = (pl.Trainer(accelerator="cpu", logger=False) for _ in range(2))
+    leave_signals_alone(ours)
+    for part in (lambda trainer: trainer._signal_connector, lambda trainer: trainer.fit_loop.epoch_loop):
+        (replaced,) = vars(part(ours)).keys() - vars(part(stock)).keys()
+        assert callable(getattr(part(stock), replaced))
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,14 @@ import psutil
 import pytest
 import torch
 
+from komatrain.configs.loading import load_config
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.errors import UserError
 from komatrain.models.locating import require_model_file
 from komatrain.models.weights import read_weights
 from komatrain.runs.folder import RunFolder
 from komatrain.runs.lock import held
+from komatrain.trainers.ranks import joined
 from komatrain.workflows.train import train
 from tests.support import ARCHITECTURES, KOMATRAIN, TINY, cli, wait_for
 from tests.workflows.interrupting import assert_same, stopped_after
@@ -224,3 +226,11 @@ def test_a_rank_that_dies_before_joining_ends_the_run_at_once(corpus, tmp_path, 
     monkeypatch.setattr(sys, "executable", shutil.which("false"))
     with pytest.raises(UserError, match="Rank 1 ended as it started, with status 1"):
         train("text", settings(corpus, tmp_path / "run", "trainer.devices=2"))
+
+
+def test_ranks_with_and_without_a_gpu_are_refused(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda _: None)
+    config = load_config("text-lite", settings(corpus, tmp_path, "trainer.devices=2", "trainer.accelerator=cpu"))
+    with pytest.raises(UserError, match=r"cuda on \S+ and cpu on"), joined(config, "cuda"):
+        pass

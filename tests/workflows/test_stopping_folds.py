@@ -21,7 +21,7 @@ def settings(corpus, tmp_path_factory):
     """Each fold has two epochs."""
     write_pages(file := tmp_path_factory.mktemp("few") / "five.jsonl", corpus.split("val"))
     small = prepare(file, file.parent / "corpus")
-    return [f"data={small.folder}", *TINY, "model.weights=lite", "train.epochs=6"]
+    return [f"data={small.folder}", *TINY, "model.weights=text-lite", "train.epochs=6"]
 
 
 def requeued_when_warned_in(fold, epoch, arguments):
@@ -56,5 +56,5 @@ def test_two_ranks_stop_in_a_fold_resume_it_and_score_every_page(settings, tmp_p
     assert not RunFolder(tmp_path / "run").results()
     run = train("text-lite", arguments)
     assert "Resuming fold 2" in capsys.readouterr().err
-    assert (run.record.folds, run.record.assessment.overall.pages, len(run.results())) == (2, 5, 6)
+    assert (run.record.folds, run.record.assessment.overall.pages, run.results()[-1]["epoch"]) == (2, 5, 6)
     assert not (run.path / "folds").exists()
