@@ -61,6 +61,8 @@ class OptimizerPlan:
 class Loss(Protocol):
     is_sum: bool
     """It grows with the batch, and is meant to be summed over devices and accumulated batches, not averaged."""
+    is_static: bool
+    """It reads no tensor's value on the host, and ignores `progress` and boxes off the canvas: a graph can hold it."""
 
     def __call__(self, outputs: Any, size: tuple[int, int], boxes: Tensor, unknown: Tensor, progress: float) -> Tensor:
         """`size` is width and height. `boxes`, and the areas where a class is `unknown`, are rows of

@@ -1,19 +1,22 @@
 """The detector's DataModule: each rank's part of each batch."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
-import cv2
+import numpy as np
 import pytorch_lightning as pl
 import torch
-from torch.utils.data import DataLoader, Dataset, Sampler
 
 from komatrain.callbacks.state import RunState
 from komatrain.configs.schema import DetectorConfig
-from komatrain.datasets.training.batches import BatchMaker, Draw
+from komatrain.datasets.training.batches import Batch, BatchMaker, Draw
 from komatrain.datasets.training.sampler import DrawOrder
-from komatrain.errors import UserError
+from komatrain.datasets.training.workers import Workers
+from komatrain.geometry import Array
 from komatrain.parallel import threaded_map
+
+OFF_THE_CANVAS = (0, -1000, -1000, -999, -999, 0)
 
 
 class TensorBatch(NamedTuple):
@@ -23,21 +26,21 @@ class TensorBatch(NamedTuple):
     boxes: torch.Tensor
     unknown: torch.Tensor
     problem: str = ""
-    """Why a page couldn't be read. Raised in a loader worker, it would arrive wrapped in a traceback."""
+    """Why a page couldn't be read."""
 
 
-class Batches(Dataset[TensorBatch]):
+def _as_tensors(batch: Batch | str) -> TensorBatch:
+    if isinstance(batch, str):
+        return TensorBatch(torch.empty(0), torch.empty(0), torch.empty(0), batch)
+    return TensorBatch(torch.from_numpy(batch.pixels), torch.from_numpy(batch.boxes), torch.from_numpy(batch.unknown))
+
+
+class Batches:
     def __init__(self, maker: BatchMaker) -> None:
         self.maker = maker
 
     def __getitem__(self, draw: Draw) -> TensorBatch:
-        try:
-            batch = self.maker(draw)
-        except (UserError, FileNotFoundError) as error:
-            return TensorBatch(torch.empty(0), torch.empty(0), torch.empty(0), str(error))
-        return TensorBatch(
-            torch.from_numpy(batch.pixels), torch.from_numpy(batch.boxes), torch.from_numpy(batch.unknown)
-        )
+        return _as_tensors(self.maker.batch_or_problem(draw))
 
 
 def parts_per_batch(config: DetectorConfig) -> int:
@@ -50,7 +53,7 @@ def parts_per_batch(config: DetectorConfig) -> int:
     )
 
 
-class Draws(Sampler[Draw]):
+class Draws:
     def __init__(self, config: DetectorConfig, order: DrawOrder, state: RunState, rank: int) -> None:
         self.config = config
         self.order = order
@@ -58,13 +61,13 @@ class Draws(Sampler[Draw]):
         self.rank = rank
         self.ranks = config.trainer.ranks
         self.parts = parts_per_batch(config)
+        self.size = config.train.batch // (self.ranks * self.parts)
 
     def __len__(self) -> int:
         return self.order.updates * self.config.train.accumulate * self.parts
 
     def __iter__(self) -> Iterator[Draw]:
-        epoch = self.state.epochs
-        size = self.config.train.batch // (self.ranks * self.parts)
+        epoch, size = self.state.epochs, self.size
         pages = self.order.epoch(epoch).tolist()
         mosaic = self.state.mosaic_is_on(self.config.augment.close_mosaic)
         for number in range(len(self)):
@@ -72,47 +75,63 @@ class Draws(Sampler[Draw]):
             yield Draw(epoch, number // self.parts, first, tuple(pages[first : first + size]), mosaic)
 
 
-def _one_thread(_: int) -> None:
-    cv2.setNumThreads(0)
+class Padding:
+    """Adds boxes off the canvas, so that a CUDA graph meets few shapes. The number of rows only ever doubles."""
+
+    def __init__(self, least: int) -> None:
+        self.least = least
+        self.rows = 0
+
+    def __call__(self, boxes: Array, samples: int) -> Array:
+        while self.rows < len(boxes):
+            self.rows = max(2 * self.rows, self.least * samples)
+        padded = np.tile(np.array(OFF_THE_CANVAS, dtype=np.float32), (self.rows, 1))
+        padded[:, 0] = np.arange(self.rows) % samples
+        padded[: len(boxes)] = boxes
+        return padded
 
 
-class _MadeAhead:
-    """Batches from a thread, which starts at once, where a worker process would first import torch."""
+class Loader:
+    """An epoch's batches at each pass: from worker processes, from a thread, or made when they are asked for."""
 
-    def __init__(self, batches: Batches, draws: Draws) -> None:
-        self.batches = batches
+    def __init__(self, maker: BatchMaker, draws: Draws, workers: int, on_thread: bool = False) -> None:
+        self.batches = Batches(maker)
         self.draws = draws
+        self.for_gpu = False
+        """Set once the device has been verified, which the workers don't wait for."""
+        self.on_thread = on_thread
+        self._workers = Workers(maker, workers, draws.size) if workers else None
+        self._pad_boxes, self._pad_unknown = Padding(least=12), Padding(least=2)
 
     def __len__(self) -> int:
         return len(self.draws)
 
     def __iter__(self) -> Iterator[TensorBatch]:
-        return threaded_map(self.batches.__getitem__, self.draws, threads=1)
+        if self._workers:
+            return map(self._handed_over, self._workers.batches(self.draws))
+        if self.on_thread:
+            return threaded_map(self.batches.__getitem__, self.draws, threads=1)
+        return map(self._handed_over, map(self.batches.maker.batch_or_problem, self.draws))
+
+    def _handed_over(self, batch: Batch | str) -> TensorBatch:
+        if isinstance(batch, str):
+            return _as_tensors(batch)
+        if not self.for_gpu:  # a worker will reuse its pixels' memory
+            return _as_tensors(replace(batch, pixels=batch.pixels.copy()) if self._workers else batch)
+        samples = len(batch.pixels)
+        padded = Batch(batch.pixels, self._pad_boxes(batch.boxes, samples), self._pad_unknown(batch.unknown, samples))
+        pixels, boxes, unknown = (tensor.pin_memory() for tensor in _as_tensors(padded)[:3])
+        return TensorBatch(pixels, boxes, unknown)
+
+    def close(self) -> None:
+        if self._workers:
+            self._workers.close()
 
 
 class DetectorData(pl.LightningDataModule):
-    def __init__(self, batches: Batches, draws: Draws, workers: int, pinned: bool, on_thread: bool) -> None:
+    def __init__(self, loader: Loader) -> None:
         super().__init__()
-        self.batches = batches
-        self.draws = draws
-        self.workers = workers
-        self.pinned = pinned
-        self.on_thread = on_thread
+        self.loader = loader
 
-    def train_dataloader(self) -> Iterable[TensorBatch]:
-        if self.on_thread:
-            return _MadeAhead(self.batches, self.draws)
-        # Spawned everywhere, as on Windows and macOS: a fork of a process with threads can hang.
-        workers: dict[str, Any] = {
-            "multiprocessing_context": "spawn",
-            "persistent_workers": True,
-            "worker_init_fn": _one_thread,
-        }
-        return DataLoader(
-            self.batches,
-            batch_size=None,
-            sampler=self.draws,
-            num_workers=self.workers,
-            pin_memory=self.pinned,
-            **(workers if self.workers else {}),
-        )
+    def train_dataloader(self) -> Loader:
+        return self.loader

@@ -1,11 +1,13 @@
 """Put the detector's module, data and callbacks together, and fit."""
 
 import copy
+import dataclasses
 import errno
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +28,15 @@ from komatrain.models.family import Family, Start
 from komatrain.models.hardware import Hardware, verified
 from komatrain.parallel import cores
 from komatrain.runs.folder import RunFolder
-from komatrain.trainers.data import Batches, DetectorData, Draws, TensorBatch, parts_per_batch
+from komatrain.trainers.data import Batches, DetectorData, Draws, Loader, TensorBatch, parts_per_batch
 from komatrain.trainers.extras import Extras
 from komatrain.trainers.module import DetectorModule, batch_loss
 from komatrain.trainers.own_callbacks import own_callbacks
 from komatrain.trainers.plan import Plan
+from komatrain.trainers.queued_module import QueuedModule, can_queue
 from komatrain.trainers.ranks import Ranks, leave_signals_alone
 
+TRIAL_SAMPLES = 8
 _PRECISIONS = {"fp32": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}
 
 
@@ -43,6 +47,17 @@ def loss_on(hardware: Hardware, family: Family, model: torch.nn.Module, batch: T
         return float(
             batch_loss(model, family.loss(model, shared=False), TensorBatch(pixels, boxes, unknown, batch.problem))
         )
+
+
+def trial_loss(family: Family, model: torch.nn.Module, maker: BatchMaker, draws: Draws) -> Callable[[Hardware], float]:
+    """The loss on some hardware of the first few samples, which are all that a CPU has time for."""
+
+    @cache
+    def batch() -> TensorBatch:
+        draw = next(iter(draws))
+        return Batches(maker)[dataclasses.replace(draw, pages=draw.pages[:TRIAL_SAMPLES])]
+
+    return lambda hardware: loss_on(hardware, family, model, batch())
 
 
 @contextmanager
@@ -102,10 +117,21 @@ def _trainer(
     )
 
 
-def _workers(config: DetectorConfig, hardware: Hardware) -> int:
+def workers_for(config: DetectorConfig, hardware: Hardware) -> int:
     if config.trainer.workers is not None:
         return config.trainer.workers
     return 0 if hardware.device == "cpu" else min(12, cores() - 1)
+
+
+def module_for(
+    config: DetectorConfig, start: Start, model: torch.nn.Module, state: RunState, hardware: Hardware
+) -> DetectorModule:
+    gentle = config.train.finetune_lr if start.weights else None
+    lr = config.train.lr if gentle is None else gentle
+    if not can_queue(config, hardware):
+        return DetectorModule(start.family, model, state, lr, hardware.precision)
+    graphs = config.trainer.cuda_graphs and config.trainer.ranks == 1
+    return QueuedModule(start.family, model, state, lr, hardware.precision, graphs)
 
 
 def fit_detector(
@@ -132,14 +158,17 @@ def fit_detector(
     maker = BatchMaker(plan.train, config, family.input_rules, plan.generated)
     if ranks.count == 1 or ranks.environment.local_rank() == 0:
         maker.cache.make_room(maker.cache.key(page, config.model.size) for page in (*plan.train, *plan.val))
-    batches = Batches(maker)
     draws = Draws(config, order, state, ranks.rank)
-    with _explaining_failures(config), _quiet_lightning():
-        hardware = ranks.from_first(
-            lambda: verified(hardware, lambda one: loss_on(one, family, model, batches[next(iter(draws))]))
-        )
-        gentle = config.train.finetune_lr if start.weights else None
-        module = DetectorModule(family, model, state, config.train.lr if gentle is None else gentle, hardware.precision)
+    with (
+        _explaining_failures(config),
+        _quiet_lightning(),
+        closing(Loader(maker, draws, workers_for(config, hardware), on_thread)) as loader,
+    ):
+        hardware = ranks.from_first(lambda: verified(hardware, trial_loss(family, model, maker, draws)))
+        if hardware.device == "cuda":
+            loader.for_gpu = True
+            torch.set_num_threads(1)  # idle ones spin, on the cores that the workers need
+        module = module_for(config, start, model, state, hardware)
         own = own_callbacks(config, plan, module, maker.cache, folds, is_first=ranks.rank == 0)
         callbacks = [*own, *extras.callbacks, Checkpoints(RunFolder(config.out), state)]
         if ranks.rank == 0 and not plan.is_a_fold:
@@ -147,9 +176,6 @@ def fit_detector(
             pages = counted(len(plan.train), "page")
             say(f"Training on {ranks.count} x {hardware}, threads: {cores()}. {pages}, {scored}.")
         leave_signals_alone(_trainer(config, hardware, ranks, callbacks, extras.loggers)).fit(
-            module,
-            datamodule=DetectorData(batches, draws, _workers(config, hardware), hardware.device == "cuda", on_thread),
-            ckpt_path=checkpoint,
-            weights_only=True,
+            module, datamodule=DetectorData(loader), ckpt_path=checkpoint, weights_only=True
         )
     return state

@@ -46,12 +46,14 @@ class DetectorModule(pl.LightningModule):
         self.loss = self.family.loss(self.model, shared=self.trainer.world_size > 1)
         self._loss_sum = self._loss_sum.to(self.device)
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def optimizer_plan(self) -> OptimizerPlan:
         config = self.state.config
         updates = (config.epochs or 0) * self.state.updates_per_epoch
         asked = OptimizerPlan(config.optimizer, self.lr, config.momentum)
-        plan = self.family.plan_optimizer(self.model, asked, updates)
-        return build_optimizer(self.model, plan, config.weight_decay, self.precision)
+        return self.family.plan_optimizer(self.model, asked, updates)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return build_optimizer(self.model, self.optimizer_plan(), self.state.config.weight_decay, self.precision)
 
     def training_step(self, batch: TensorBatch, _: int) -> torch.Tensor:
         loss = batch_loss(self.model, self.loss, batch, self.state.progress)
@@ -62,20 +64,27 @@ class DetectorModule(pl.LightningModule):
         self._loss_sum += loss.detach() / len(batch.pixels) / passes
         return loss * self.trainer.world_size * passes  # Lightning averages over both
 
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        state = self.state
+    def set_rates(self, optimizer: torch.optim.Optimizer) -> None:
         for group in optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * state.lr_factor
+            group["lr"] = group["peak_lr"] * self.state.lr_factor
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        self.set_rates(optimizer)
         norm = torch.nn.utils.clip_grad_norm_(self._trained, GRADIENT_NORM, foreach=self.device.type != "mps")
         norm_value, loss = torch.stack([norm, self._loss_sum]).tolist()
         self._loss_sum.zero_()
-        state.updates += 1
-        state.update_was_finite = math.isfinite(norm_value)  # the gradients are every rank's, so all agree
-        if state.update_was_finite:
-            state.losses.append(loss)
+        self.state.updates += 1
+        self.state.update_was_finite = math.isfinite(norm_value)
+        if not self.state.update_was_finite:
+            optimizer.zero_grad()
+        self.record(norm_value, loss)
+
+    def record(self, norm: float, loss: float) -> None:
+        """How an update went. The gradients are every rank's, so all agree."""
+        if math.isfinite(norm):
+            self.state.losses.append(loss)
             self._skipped = 0
             return
-        optimizer.zero_grad()
         self._skipped += 1
         if self._skipped >= MOST_SKIPPED_UPDATES:
             raise UserError(
@@ -87,8 +96,7 @@ class DetectorModule(pl.LightningModule):
         if self.state.config.minutes and (batch_idx + 1) % self.trainer.accumulate_grad_batches == 0:
             clock = torch.tensor(self.state.read_clock())
             if self.trainer.world_size > 1:
-                clock = clock.to(self.device)
-                torch.distributed.broadcast(clock, 0)
+                torch.distributed.broadcast(clock, 0)  # between the hosts, so that none waits for its GPU
             self.state.seconds = float(clock)
             if self.state.progress >= 1:
                 self.trainer.should_stop = True

@@ -20,6 +20,10 @@ def suits_muon(parameter: Tensor) -> bool:
     return parameter.ndim > 1 and min(len(parameter), parameter[0].numel() // 2) >= 16
 
 
+def step_size(matrix: Tensor) -> float:
+    return _ADAM_STEP * max(matrix.shape) ** 0.5
+
+
 def _wide_orthogonalised(matrices: Tensor) -> Tensor:
     """The same rounds, worked on the small square `M @ M.T` and applied to `M` once. bf16 is too coarse for this."""
     a, b, c = _NEWTON_SCHULZ
@@ -40,6 +44,10 @@ def orthogonalised(matrices: Tensor, dtype: torch.dtype) -> Tensor:
         return orthogonalised(matrices.mT, dtype).mT
     if matrices.shape[2] >= 4 * matrices.shape[1]:
         return _wide_orthogonalised(matrices)
+    return newton_schulz(matrices, dtype)
+
+
+def newton_schulz(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     a, b, c = _NEWTON_SCHULZ
     matrices = matrices.to(dtype)
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
@@ -81,4 +89,4 @@ class Muon(torch.optim.AdamW):
         steps = orthogonalised(torch.stack(directions), self.dtype)
         for parameter, step in zip(parameters, steps, strict=True):
             weight = parameter.mul_(1 - lr * group["weight_decay"]).movedim(1, -1)
-            weight.add_(step.reshape(weight.shape), alpha=-lr * _ADAM_STEP * max(step.shape) ** 0.5)
+            weight.add_(step.reshape(weight.shape), alpha=-lr * step_size(step))

@@ -6,6 +6,7 @@ import torch
 
 from komatrain.models.family import OptimizerPlan
 from komatrain.trainers.muon import Muon, suits_muon
+from komatrain.trainers.queued_optimizer import QueuedOptimizer
 
 MUON_GAIN = 5
 """Muon does best at several times AdamW's rate. With this, one `train.lr` suits both."""
@@ -31,7 +32,7 @@ def _groups(model: torch.nn.Module, plan: OptimizerPlan, lr: float, weight_decay
 
 
 def build_optimizer(
-    model: torch.nn.Module, plan: OptimizerPlan, weight_decay: float, precision: str
+    model: torch.nn.Module, plan: OptimizerPlan, weight_decay: float, precision: str, queued: bool = False
 ) -> torch.optim.Optimizer:
     lr = plan.lr * MUON_GAIN if plan.name == "Muon" else plan.lr
     groups = _groups(model, plan, lr, weight_decay)
@@ -41,6 +42,7 @@ def build_optimizer(
         return torch.optim.SGD(groups, lr, plan.momentum, nesterov=plan.momentum > 0)
     # Under fp16 a fused optimizer unscales gradients itself, too late for clipping.
     adam: dict[str, Any] = {"lr": lr, "betas": (plan.momentum, 0.999), "fused": precision != "fp16"}
-    if plan.name == "Muon":
-        return Muon(groups, torch.bfloat16 if precision == "bf16" else torch.float32, **adam)
-    return torch.optim.AdamW(groups, **adam)
+    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+    if queued:
+        return QueuedOptimizer(groups, dtype, **adam)
+    return Muon(groups, dtype, **adam) if plan.name == "Muon" else torch.optim.AdamW(groups, **adam)

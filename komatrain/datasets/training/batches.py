@@ -17,6 +17,7 @@ from komatrain.datasets.training.cache import PageCache
 from komatrain.datasets.training.generated_pages import GeneratedPages
 from komatrain.datasets.training.looseness import TIGHT, looseness
 from komatrain.datasets.training.placement import Sample, ScaledPage, mosaic_of, placed, unknown_areas, with_margin
+from komatrain.errors import UserError
 from komatrain.geometry import Array, boxes_of, centre, on_picture
 from komatrain.labels import Label
 from komatrain.pages import DIRECTIONS, Page
@@ -118,6 +119,13 @@ class BatchMaker:
             _numbered([sample.boxes for sample in samples]),
             _numbered([sample.unknown for sample in samples]),
         )
+
+    def batch_or_problem(self, draw: Draw) -> Batch | str:
+        """Why a page couldn't be read is text, which passes between processes."""
+        try:
+            return self(draw)
+        except (UserError, FileNotFoundError) as error:
+            return str(error)
 
     def _sample(self, index: int, canvas: tuple[int, int], mosaic: bool, rng: Random) -> Sample:
         augment = self.config.augment

@@ -62,6 +62,7 @@ def _box_loss(drawn: Tensor, wanted: Tensor) -> Tensor:
 
 class LiteLoss:
     is_sum = False
+    is_static = True
 
     def __init__(self, stride: int, shared: bool) -> None:
         self.stride = stride
@@ -83,7 +84,8 @@ class LiteLoss:
         progress: float,
     ) -> Tensor:
         maps, edges = outputs
-        in_cells = maps.new_tensor([1, *[1 / self.stride] * 4, 1])
+        in_cells = maps.new_ones(6)  # filled in on the device: a copy from the host would wait for it
+        in_cells[1:5].fill_(1 / self.stride)
         boxes, unknown = boxes * in_cells, unknown * in_cells
         centres = cell_centres(maps)
         raw, scores = maps.flatten(2).transpose(1, 2).tensor_split([4], dim=2)

@@ -48,8 +48,11 @@ class Yolo:
         return build_model(config.weights, start.weights, labels, config.first_reach)
 
     def loss(self, model: Any, shared: bool) -> Loss:
-        from komatrain.models.yolo.loss import DetectionLoss
+        from komatrain.models.yolo.loss import DetectionLoss, has_two_heads
+        from komatrain.models.yolo.static_loss import StaticLoss
 
+        if next(model.parameters()).is_cuda and model.model[-1].reg_max > 1 and not has_two_heads(model):
+            return StaticLoss(model, shared)
         return DetectionLoss(model, shared)
 
     def plan_optimizer(self, model: Any, asked: OptimizerPlan, updates: int) -> OptimizerPlan:

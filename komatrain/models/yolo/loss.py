@@ -9,6 +9,10 @@ from torch import Tensor, distributed
 from komatrain.models.yolo.upstream import DetectionModel, E2ELoss, get_cfg, make_anchors, v8DetectionLoss
 
 
+def has_two_heads(model: DetectionModel) -> bool:
+    return getattr(model.model[-1], "one2one_cv2", None) is not None
+
+
 class _MaskedLoss(v8DetectionLoss):
     def __init__(self, model: Any, **options: Any) -> None:
         super().__init__(model, **options)
@@ -44,10 +48,11 @@ class _MaskedLoss(v8DetectionLoss):
 
 class DetectionLoss:
     is_sum = True
+    is_static = False
 
     def __init__(self, model: DetectionModel, shared: bool = False) -> None:
         view = SimpleNamespace(model=model.model, parameters=model.parameters, args=get_cfg(overrides={"epochs": 2}))
-        two_heads = getattr(model.model[-1], "one2one_cv2", None) is not None
+        two_heads = has_two_heads(model)
         self._criterion: Any = E2ELoss(view, _MaskedLoss) if two_heads else _MaskedLoss(view)  # type: ignore[arg-type]
         self._shared = shared
 

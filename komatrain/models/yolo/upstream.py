@@ -25,6 +25,7 @@ with variables(_QUIET):
     from ultralytics.optim import MuSGD
     from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES
     from ultralytics.utils.loss import E2ELoss, v8DetectionLoss
+    from ultralytics.utils.metrics import bbox_iou
     from ultralytics.utils.tal import dist2bbox, make_anchors
 
 torch.save, Image.open = _save, _open  # importing it replaces both
@@ -40,6 +41,7 @@ __all__ = [
     "DetectionModel",
     "E2ELoss",
     "MuSGD",
+    "bbox_iou",
     "dist2bbox",
     "get_cfg",
     "make_anchors",
