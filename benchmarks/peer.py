@@ -25,6 +25,19 @@ TUNED = {
     "panel": EXPERT | {"imgsz": 320, "scale": 0.1, "translate": 0.03, "flipud": 0.3, "warmup_epochs": 2, "epochs": 38},
     "text": EXPERT | {"imgsz": 640, "batch": 4, "nbs": 4, "scale": 0.2, "fliplr": 0, "warmup_epochs": 1, "epochs": 12},
 }
+_ON_A_GPU = {
+    "amp": "bf16",
+    "deterministic": False,
+    "save": False,
+    "patience": 0,
+    "close_mosaic": 0,
+    "batch": 16,
+    "nbs": 16,
+}
+TUNED_FOR_GPU = {
+    "panel": TUNED["panel"] | _ON_A_GPU | {"imgsz": 384},
+    "text": TUNED["text"] | _ON_A_GPU | {"imgsz": 896},
+}
 
 
 def stock(bench: Bench, name: str, action: str, **job: object) -> tuple[Path, Timing]:

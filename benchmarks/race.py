@@ -28,7 +28,7 @@ STOCK_UNTIL = 100
 Curve = list[tuple[float, float]]
 
 
-def curve_of(folder: Path, corpus: Corpus, task: str) -> Curve:
+def curve_of(folder: Path, corpus: Corpus, task: str, until: float | None = USABLE) -> Curve:
     """Each snapshot at its own best operating point, up to the first that is usable. Scoring costs a run no time."""
     truth = Truth(corpus.split("val"), spec_of(task))
     pixels = {}
@@ -38,7 +38,7 @@ def curve_of(folder: Path, corpus: Corpus, task: str) -> Curve:
         pixels = pixels or {page.name: working_pixels(page, network.info.size) for page in truth.pages}
         found = [one[task] for one in detect(network, truth.pages, lambda page, _, pixels=pixels: pixels[page.name])]
         curve.append((float(snapshot.stem.removeprefix("at-")), judge_at(search(truth, found), truth, found).ready))
-        if curve[-1][1] >= USABLE:
+        if until and curve[-1][1] >= until:
             break
     return curve
 

@@ -29,22 +29,35 @@ def train() -> None:
 
     model, folder, steps = YOLO(JOB["weights"]), Path(JOB["folder"]), []
 
-    kept = [0.0]
+    kept = {}
+
+    def keep(trainer: Any) -> None:
+        kept[steps[-1]] = copy.deepcopy(trainer.ema.ema.state_dict())
+
+    def after_epoch(trainer: Any) -> None:
+        if trainer.stop or trainer.epoch + 1 >= trainer.epochs:  # before a validation that nobody reads
+            keep(trainer)
+            raise OutOfTimeError
 
     def after_step(trainer: Any) -> None:
         steps.append(time.time() - JOB["started"])
-        if JOB.get("every") and steps[-1] - kept[-1] >= JOB["every"]:
-            kept.append(steps[-1])
-            snapshot = {"model": copy.deepcopy(trainer.ema.ema).half(), "train_args": {"imgsz": trainer.args.imgsz}}
-            torch.save(snapshot, folder / f"at-{steps[-1]:08.1f}.pt")
+        gap = max(JOB.get("every", 0), JOB.get("growth", 0) * (steps[-1] - steps[0]))
+        if gap and steps[-1] - max(kept, default=0) >= gap:
+            keep(trainer)
         if steps[-1] > JOB["seconds"] or len(steps) == JOB.get("steps"):
             raise OutOfTimeError
 
     if JOB.get("threads"):  # choosing the CPU resets the count to one less than the cores
         model.add_callback("on_train_start", lambda _: torch.set_num_threads(JOB["threads"]))
     model.add_callback("on_train_batch_end", after_step)
+    if JOB.get("to_the_end"):
+        model.add_callback("on_train_epoch_end", after_epoch)
     with contextlib.suppress(OutOfTimeError):
         model.train(data=JOB["data"], project=folder, plots=False, **JOB["settings"])
+    for at, weights in kept.items():  # only now, so that writing costs the run no time
+        network = model.trainer.ema.ema.half()
+        network.load_state_dict(weights)
+        torch.save({"model": network, "train_args": {"imgsz": model.trainer.args.imgsz}}, folder / f"at-{at:08.1f}.pt")
     print(json.dumps(steps))
 
 

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from komatrain import __version__
-from komatrain.cli import convert, data, evaluate, export, predict, suggest, train
+from komatrain.cli import convert, data, doctor, evaluate, export, predict, suggest, train
 from komatrain.console import say
 from komatrain.errors import Stopped, UserError
 from komatrain.files import NO_ROOM
@@ -48,6 +48,7 @@ for command in (
     convert.convert,
     export.export,
     train.sweep,
+    doctor.doctor,
     suggest.suggest,
 ):
     app.command()(command)

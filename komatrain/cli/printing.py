@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from komatrain.runs.folder import ExportRecord, RunFolder
     from komatrain.sweeps.leaderboard import Leaderboard
     from komatrain.workflows.audit import Audit
+    from komatrain.workflows.doctor import Checkup
 
 FINDINGS_SHOWN = 10
 
@@ -72,6 +73,12 @@ def audit(result: Audit) -> None:
             print("  ... --json lists more")
     if not result.counts:
         print("No findings.")
+
+
+def checkup(result: Checkup) -> None:
+    lines(f"{'ok' if check.passed else 'FAILED':<8}{check.name:<13}{check.detail}." for check in result.checks)
+    if result.passed:
+        print("Settings to use:", *result.settings)
 
 
 def export(file: Path, result: ExportRecord) -> None:

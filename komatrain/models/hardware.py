@@ -30,6 +30,7 @@ class Hardware:
 
 
 REFERENCE = Hardware("cpu", "fp32")
+LOSS_TOLERANCE = 0.1
 
 
 def _cpu_has_bf16() -> bool:
@@ -122,7 +123,7 @@ def true_fp32() -> Iterator[None]:
             operator.fp32_precision = precision
 
 
-def cause_of(error: RuntimeError) -> str:
+def cause_of(error: Exception) -> str:
     """CUDA's errors go on for several lines about debugging."""
     return str(error).strip().partition("\n")[0]
 
@@ -140,7 +141,7 @@ def verified(wanted: Hardware, loss_on: Callable[[Hardware], float]) -> Hardware
         except RuntimeError as error:  # cuDNN, for one, drops old cards before PyTorch does
             say(f"{hardware.device} in {hardware.precision} fails ({cause_of(error)}): falling back.")
             continue
-        if math.isclose(loss, expected, rel_tol=0.1):
+        if math.isclose(loss, expected, rel_tol=LOSS_TOLERANCE):
             return hardware
         say(
             f"{hardware.device} in {hardware.precision} gives a loss of {loss:.4g}, and the "

@@ -20,7 +20,7 @@ from komatrain.callbacks.checkpoints import Checkpoints, KeepingPrevious
 from komatrain.callbacks.state import RunState
 from komatrain.configs.schema import DetectorConfig
 from komatrain.console import say
-from komatrain.datasets.training.batches import BatchMaker
+from komatrain.datasets.training.batches import BatchMaker, Draw
 from komatrain.datasets.training.sampler import DrawOrder
 from komatrain.errors import UserError, counted
 from komatrain.models.checkpoint import read_checkpoint
@@ -30,6 +30,7 @@ from komatrain.parallel import cores
 from komatrain.runs.folder import RunFolder
 from komatrain.trainers.data import Batches, DetectorData, Draws, Loader, TensorBatch, parts_per_batch
 from komatrain.trainers.extras import Extras
+from komatrain.trainers.gpu_settings import for_gpu
 from komatrain.trainers.module import DetectorModule, batch_loss
 from komatrain.trainers.own_callbacks import own_callbacks
 from komatrain.trainers.plan import Plan
@@ -49,12 +50,11 @@ def loss_on(hardware: Hardware, family: Family, model: torch.nn.Module, batch: T
         )
 
 
-def trial_loss(family: Family, model: torch.nn.Module, maker: BatchMaker, draws: Draws) -> Callable[[Hardware], float]:
+def trial_loss(family: Family, model: torch.nn.Module, maker: BatchMaker, draw: Draw) -> Callable[[Hardware], float]:
     """The loss on some hardware of the first few samples, which are all that a CPU has time for."""
 
     @cache
     def batch() -> TensorBatch:
-        draw = next(iter(draws))
         return Batches(maker)[dataclasses.replace(draw, pages=draw.pages[:TRIAL_SAMPLES])]
 
     return lambda hardware: loss_on(hardware, family, model, batch())
@@ -117,7 +117,7 @@ def _trainer(
     )
 
 
-def workers_for(config: DetectorConfig, hardware: Hardware) -> int:
+def _workers(config: DetectorConfig, hardware: Hardware) -> int:
     if config.trainer.workers is not None:
         return config.trainer.workers
     return 0 if hardware.device == "cpu" else min(12, cores() - 1)
@@ -145,6 +145,8 @@ def fit_detector(
     extras: Extras,
     folds: FoldResults | None = None,
 ) -> RunState:
+    if hardware.device == "cuda":
+        config = for_gpu(config)
     order = DrawOrder(plan.train, config.train, plan.generated, config.seed)
     state = RunState(config.train, order.updates, clock_start, plan.few_regions, plan.few_pages)
     if checkpoint and (saved := read_checkpoint(checkpoint)["run_state"])["done"]:
@@ -162,9 +164,9 @@ def fit_detector(
     with (
         _explaining_failures(config),
         _quiet_lightning(),
-        closing(Loader(maker, draws, workers_for(config, hardware), on_thread)) as loader,
+        closing(Loader(maker, draws, _workers(config, hardware), on_thread)) as loader,
     ):
-        hardware = ranks.from_first(lambda: verified(hardware, trial_loss(family, model, maker, draws)))
+        hardware = ranks.from_first(lambda: verified(hardware, trial_loss(family, model, maker, next(iter(draws)))))
         if hardware.device == "cuda":
             loader.for_gpu = True
             torch.set_num_threads(1)  # idle ones spin, on the cores that the workers need

@@ -50,7 +50,7 @@ def _root(config: CacheConfig) -> Path:
     return Path(os.path.expandvars(config.dir)).expanduser() if config.dir else cache_folder()
 
 
-def _is_local(folder: Path) -> bool:
+def is_local(folder: Path) -> bool:
     mounts = {Path(mount.mountpoint): mount.fstype.lower() for mount in psutil.disk_partitions(all=True)}
     folder = folder.resolve()
     return next((mounts[above] in _LOCAL_FILE_SYSTEMS for above in (folder, *folder.parents) if above in mounts), False)
@@ -60,7 +60,7 @@ class PageCache:
     def __init__(self, config: CacheConfig) -> None:
         self.folder = _root(config) / "pages"
         # On a shared file system another node may evict or replace a mapped file, and reading it is then a SIGBUS.
-        self._maps = _is_local(self.folder)
+        self._maps = is_local(self.folder)
         self._versions: dict[str, tuple[int, int]] = {}
         self.limit = int(config.gigabytes * 1e9)
         self._allowance = 0
