@@ -36,6 +36,7 @@ def train() -> None:
 
     def after_epoch(trainer: Any) -> None:
         if trainer.stop or trainer.epoch + 1 >= trainer.epochs:  # before a validation that nobody reads
+            steps.append(time.time() - JOB["started"])  # a step that stops the run has no callback
             keep(trainer)
             raise OutOfTimeError
 

@@ -123,7 +123,7 @@ class TrainerConfig:
     precision: str = key("auto", "`auto` is what this hardware is fast at.", choices=("auto", "fp32", "bf16", "fp16"))
     device_batch: int | None = key(None, "The most samples on one device at once. Lower it to save memory.", low=1)
     workers: int | None = key(None, "Loader processes per device. By default none on a CPU, up to 12 on a GPU.", low=0)
-    cuda_graphs: bool = key(True, "On one GPU, record an update's kernels once, and launch them together.")
+    cuda_graphs: bool = key(False, "On one GPU, record an update's kernels once, and launch them together.")
     loader_core: bool = key(False, "On a CPU, give one core to making batches. It pays when the network is small.")
     callbacks: list[Any] = listing("Lightning callbacks to add, each a `class_path` with its `init_args`.")
     loggers: list[Any] = listing("Lightning loggers, given the same way. Each row of `results.csv` reaches them.")
