@@ -65,7 +65,7 @@ class QueuedModule(DetectorModule):
             loss = super().training_step(TensorBatch(pixels, boxes, unknown), 0) / self.trainer.accumulate_grad_batches
         with torch.autocast(device, enabled=False):
             gradients = torch.autograd.grad(loss, self._trained, materialize_grads=True)
-        torch._foreach_add_([parameter.grad for parameter in self._trained], gradients)  # type: ignore[misc]
+        torch._foreach_add_([parameter.grad for parameter in self._trained], gradients)  # type: ignore[misc,arg-type]
         return loss.detach() * self.trainer.accumulate_grad_batches
 
     def training_step(self, batch: TensorBatch, _: int) -> Tensor:

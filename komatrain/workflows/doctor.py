@@ -11,7 +11,7 @@ import msgspec
 from filelock import FileLock
 
 from komatrain.callbacks.pace import MeasurePace, Pace
-from komatrain.configs.loading import config_from, layered, parse_overrides, recipe_settings
+from komatrain.configs.loading import Settings, config_from, layered, parse_overrides, recipe_settings
 from komatrain.configs.schema import DetectorConfig
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.datasets.training.batches import BatchMaker, Draw
@@ -26,7 +26,7 @@ from komatrain.trainers.placement import Placement, find_placement, share_of_cor
 from komatrain.trainers.run import train_config
 from komatrain.workflows.generate import generate
 
-_ONE_LONG_EPOCH = {
+_ONE_LONG_EPOCH: Settings = {
     "train.epochs": 1,
     "train.minutes": None,
     "train.repeats": 10**6,

@@ -28,7 +28,10 @@ from komatrain.trainers.inputs import start_of
 from komatrain.trainers.module import DetectorModule
 from komatrain.trainers.optimizers import build_optimizer
 from komatrain.trainers.queued_module import QueuedModule
-from tests.support import ARCHITECTURES, RULES
+from komatrain.models.checkpoint import read_checkpoint
+from komatrain.runs.folder import RunFolder
+from komatrain.workflows.train import train
+from tests.support import ARCHITECTURES, ROOT, RULES, TINY, cli
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pytorch_lightning.*", "ignore:::lightning_fabric.*")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
@@ -180,3 +183,16 @@ def test_a_pass_that_is_not_finite_moves_nothing_and_many_end_the_run(device, co
     bad = range(22)
     with pytest.raises(UserError, match=r"Lower train\.lr"):
         fitted(QueuedModule, "lite", corpus, device, batches=22, callbacks=callbacks)
+
+
+def test_two_ranks_that_queue_learn_what_one_plain_process_does(corpus, tmp_path):
+    settings = [f"data={corpus.folder}", *TINY, "model.weights=text", "train.freeze_norm=true", "train.epochs=1"]
+    settings += ["trainer.accelerator=cpu", "train.folds=0", "train.replay=false", "model.size=256"]
+    plain = train("text", [*settings, f"out={tmp_path / 'plain'}"])
+    queued = ["trainer.devices=2", "trainer.callbacks=tests.trainers.as_on_a_gpu.AsOnAGpu"]
+    result = cli("train", "text", *settings, *queued, f"out={tmp_path / 'queued'}", cwd=ROOT)
+    assert result.returncode == 0, result.stderr
+    states = [read_checkpoint(run.last)["state_dict"] for run in (plain, RunFolder(tmp_path / "queued"))]
+    start = start_of(load_config("text")).weights.model.state_dict(prefix="model.")
+    first, a, b = (torch.cat([state[name].flatten() for name in start]) for state in (start, *states))
+    assert (a - b).norm() < 0.1 * (a - first).norm()

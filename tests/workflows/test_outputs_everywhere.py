@@ -103,7 +103,7 @@ def test_every_output_option_is_tried():
         for name, kind in parameters.items()
         if (Path in (kind, *get_args(kind)) or name == "settings") and name not in READ_ONLY
     }
-    assert outputs == {*CASES, *NEVER_OVER_AN_INPUT}
+    assert outputs == {*CASES, *NEVER_OVER_AN_INPUT, ("doctor", "settings")}  # which refuses out=
     assert {name for name in commands if "overwrite" in commands[name]} <= {name for name, _ in outputs}
 
 
