@@ -15,6 +15,7 @@ from komatrain.configs.loading import load_config
 from komatrain.datasets.training.batches import BatchMaker, Draw
 from komatrain.errors import UserError
 from komatrain.labels import BUILT_IN
+from komatrain.models.checkpoint import read_checkpoint
 from komatrain.models.family import OptimizerPlan
 from komatrain.models.hardware import true_fp32
 from komatrain.models.lite.loss import LiteLoss
@@ -22,14 +23,13 @@ from komatrain.models.runtimes.pytorch import as_input
 from komatrain.models.weights import starting_point
 from komatrain.models.yolo.family import Yolo
 from komatrain.models.yolo.static_loss import StaticLoss
+from komatrain.runs.folder import RunFolder
 from komatrain.trainers import module, queued_module
 from komatrain.trainers.data import Batches, Padding, TensorBatch
 from komatrain.trainers.inputs import start_of
 from komatrain.trainers.module import DetectorModule
 from komatrain.trainers.optimizers import build_optimizer
 from komatrain.trainers.queued_module import QueuedModule
-from komatrain.models.checkpoint import read_checkpoint
-from komatrain.runs.folder import RunFolder
 from komatrain.workflows.train import train
 from tests.support import ARCHITECTURES, ROOT, RULES, TINY, cli
 
@@ -189,8 +189,8 @@ def test_two_ranks_that_queue_learn_what_one_plain_process_does(corpus, tmp_path
     settings = [f"data={corpus.folder}", *TINY, "model.weights=text", "train.freeze_norm=true", "train.epochs=1"]
     settings += ["trainer.accelerator=cpu", "train.folds=0", "train.replay=false", "model.size=256"]
     plain = train("text", [*settings, f"out={tmp_path / 'plain'}"])
-    queued = ["trainer.devices=2", "trainer.callbacks=tests.trainers.as_on_a_gpu.AsOnAGpu"]
-    result = cli("train", "text", *settings, *queued, f"out={tmp_path / 'queued'}", cwd=ROOT)
+    queued = ["trainer.devices=2", "trainer.callbacks=as_on_a_gpu.AsOnAGpu"]
+    result = cli("train", "text", *settings, *queued, f"out={tmp_path / 'queued'}", cwd=ROOT / "tests" / "trainers")
     assert result.returncode == 0, result.stderr
     states = [read_checkpoint(run.last)["state_dict"] for run in (plain, RunFolder(tmp_path / "queued"))]
     start = start_of(load_config("text")).weights.model.state_dict(prefix="model.")
