@@ -94,8 +94,12 @@ class Detector:
             wanted = own * ndx.minimum(rules.longest_box / ndx.max(own), 1.0)
         canvas = ndx.maximum(ndx.ceil(wanted / rules.stride - SQUEEZE), 1.0) * rules.stride
         size = ndx.minimum(canvas, ndx.maximum(applied(op.round, wanted), 1.0))
-        fitted = either(ndx.sum(own - size) > 0, lambda: pictures.resized(tile, size), tile)
-        return pictures.on_canvas(fitted, canvas, rules.pad_value / 255), own / size
+
+        def padded(fitted: Tensor) -> Tensor:
+            return pictures.on_canvas(fitted, canvas, rules.pad_value / 255)
+
+        shrinks = ndx.sum(own - size) > 0
+        return either(shrinks, lambda: padded(pictures.resized(tile, size)), lambda: padded(tile)), own / size
 
     def _in_tile(self, picture: Tensor, box: Tensor, floor: Tensor) -> Tensor:
         info, tile = self.info, pictures.part_of(picture, box)

@@ -14,13 +14,15 @@ from komatrain.export.bundle.tracing import (
     counting,
     either,
     length,
+    mapped,
+    number,
     reshaped,
-    taken,
     vector,
+    whole,
 )
 from komatrain.models.ranker.tables import Tensor
 
-BLOCK = 8
+BLOCK = 4
 """So many rows of a resized picture come from one small product of matrices."""
 LUMA = (0.299, 0.587, 0.114)
 
@@ -59,21 +61,38 @@ def _weights(before: Tensor, after: Tensor, reduction: Tensor, shrinking: Tensor
     return ndx.minimum(ndx.maximum(old[:, 0, :], 0.0), before - 1), weights / ndx.sum(weights, axis=2, keepdims=True)
 
 
-def _resized_and_turned(stack: Tensor, rows: Tensor, reduction: Tensor, shrinking: Tensor, gain: float = 1) -> Tensor:
-    """From (layer, old row, column) to (layer, column, new row). Twice makes a resize.
+def _resized_and_turned(table: Tensor, rows: Tensor, reduction: Tensor, shrinking: Tensor, gain: float) -> Tensor:
+    """From (old row, column) to (column, new row). A block at a time, so that its old rows stay in the CPU's cache.
 
     ONNX's Resize can't average by area, and its own filters would show a model other pixels than it was trained on.
     """
-    old, weights = _weights(length(stack, 1), rows, reduction, shrinking)
-    blocks = (weights * gain) @ ndx.astype(taken(stack, old, axis=1), ndx.float32)
-    result = between(reshaped(blocks, length(stack), -1, length(stack, 2)), vector(0), vector(rows), [1])
-    return ndx.permute_dims(result, (0, 2, 1))
+    old, weights = _weights(length(table), rows, reduction, shrinking)
+
+    def block(own_rows: Tensor, own_weights: Tensor) -> Tensor:
+        # Not `@`, for which ndonnx adds a branch, in case a table is empty.
+        return applied(op.matmul, own_weights, number(applied(op.gather, table, own_rows)))
+
+    result = reshaped(mapped(block, whole(old), weights * gain), -1, length(table, 1))
+
+    def turned(own: Tensor) -> Tensor:
+        return ndx.permute_dims(own, (1, 0))
+
+    # Even a slice of everything is a copy.
+    is_over = length(result) > rows
+    return either(is_over, lambda: turned(between(result, vector(0), vector(rows), [0])), lambda: turned(result))
+
+
+def _as_picture(pixels: Tensor, size: Tensor, reduction: Tensor, gain: float = 1) -> Tensor:
+    """From (row, column, channel). The channels ride with the columns, then with the rows, and so come out first."""
+    width, height = length(pixels, 1), length(pixels)
+    shrinking = size[0] < width
+    turned = _resized_and_turned(reshaped(pixels, height, -1), size[1], reduction, shrinking, gain)
+    planes = _resized_and_turned(reshaped(turned, width, -1), size[0], reduction, shrinking, 1)
+    return reshaped(planes, length(pixels, 2), size[1], size[0])
 
 
 def resized(picture: Tensor, size: Tensor) -> Tensor:
-    shrinking = size[0] < length(picture, 2)
-    turned = _resized_and_turned(picture, size[1], constant(1), shrinking)
-    return _resized_and_turned(turned, size[0], constant(1), shrinking)
+    return _as_picture(ndx.permute_dims(picture, (1, 2, 0)), size, constant(1))
 
 
 def working_picture(page: Tensor, size: Tensor, page_size: Tensor) -> Tensor:
@@ -82,11 +101,7 @@ def working_picture(page: Tensor, size: Tensor, page_size: Tensor) -> Tensor:
     wanted = ndx.maximum(applied(op.round, size * scale), 1.0)
     spare = ndx.min(ndx.floor(size / ndx.ceil(size * scale - 1e-4)))
     reduction = ndx.max(ndx.where(constant(REDUCTIONS) <= spare, constant(REDUCTIONS), 1.0))
-    shrinking = wanted[0] < size[0]
-    # The channels ride along with the columns, and then with the rows, and so come out first.
-    turned = _resized_and_turned(reshaped(page, 1, size[1], -1), wanted[1], reduction, shrinking, 1 / 255)
-    planes = _resized_and_turned(reshaped(turned, 1, size[0], -1), wanted[0], reduction, shrinking)
-    return reshaped(planes, 3, wanted[1], wanted[0])
+    return _as_picture(page, wanted, reduction, 1 / 255)
 
 
 def part_of(picture: Tensor, box: Tensor) -> Tensor:
@@ -96,7 +111,7 @@ def part_of(picture: Tensor, box: Tensor) -> Tensor:
 def on_canvas(picture: Tensor, size: Tensor, grey: float) -> Tensor:
     """At the top left of a batch of one."""
     spare = ndx.astype(ndx.concat([vector(0, 0), size - size_of(picture)]), ndx.int64)
-    return applied(op.pad, picture, spare, constant(grey), ndx.asarray(np.array([2, 1])))[None, ...]
+    return applied(op.pad, picture[None, ...], spare, constant(grey), ndx.asarray(np.array([3, 2])))
 
 
 def shrunk(picture: Tensor, factor: int) -> Tensor:

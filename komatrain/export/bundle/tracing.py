@@ -106,3 +106,12 @@ def repeated(most: Tensor, step: Callable[..., tuple[Tensor, Tensors]], state: T
 
 def for_each(count: Tensor, step: Callable[..., Tensors], state: Tensors) -> list[Tensor]:
     return repeated(count, lambda *given: (ndx.asarray(True), step(*given)), state)
+
+
+def mapped(step: Callable[..., Tensor], *tables: Tensor) -> Tensor:
+    """`step` on the tables' first rows, then on their second, and so on, with the results stacked."""
+
+    def body(*rows: spox.Var) -> list[spox.Var]:
+        return _unwrapped([step(*map(ndx.asarray, rows))])
+
+    return ndx.asarray(op.scan(_unwrapped(tables), body=body, num_scan_inputs=len(tables))[0])
