@@ -79,6 +79,7 @@ def export_onnx(
                     _Calibration(tiles),
                     op_types_to_quantize=["Conv"],
                     per_channel=True,
+                    reduce_range=True,  # on x86 without VNNI, sums of full 8-bit weights overflow 16 bits
                     nodes_to_exclude=last,
                     activation_type=quantization.QuantType.QUInt8,
                 )

@@ -45,6 +45,9 @@ def test_an_export_keeps_its_ready_and_a_yolo_one_loads_in_ultralytics(family, r
     assert result.passed and result.ready > 0.7 and path.name in run.card.read_text()
     assert evaluate(path, corpus.folder)[0].text.ready == result.ready
     assert result.megabytes < {"fp32": 12, "fp16": 6, "int8": 4}[precision]
+    if (to, precision) == ("onnx", "int8"):  # on a processor with VNNI, ready wouldn't show that they overflow
+        weights = [onnx.numpy_helper.to_array(one) for one in onnx.load(path).graph.initializer]
+        assert max(abs(one.astype(int)).max() for one in weights if one.dtype == np.int8) <= 64
     if family != "yolo":
         return
     expected = json.loads((run.path / f"{path.name}.json").read_text())["test_page"]["regions"]
