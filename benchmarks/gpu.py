@@ -60,7 +60,7 @@ def _busy_readings() -> Iterator[list[tuple[float, int]]]:
 
 
 def _entry(curve: Curve, updates: list[float], batch: int, readings: list[tuple[float, int]]) -> Entry:
-    """Speed and business are from the first update to the last, so they bear any validation between."""
+    """Speed and the busy share are from the first update to the last, so they bear any validation between."""
     during = [busy / 100 for at, busy in readings if updates[0] <= at <= updates[-1]]
     rate = batch * (len(updates) - 1) / max(updates[-1] - updates[0], 1e-9)
     return Entry(curve, updates[0], rate, statistics.mean(during) if during else None)

@@ -92,8 +92,8 @@ class RunState:
             "ready_kept",
             "done",
         )
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names} | {"batch": self.config.batch}
 
     def restore(self, saved: Row) -> None:
-        vars(self).update(saved)
+        vars(self).update({name: value for name, value in saved.items() if name != "batch"})
         self.clock_start = time.monotonic() - self.seconds

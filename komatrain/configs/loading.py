@@ -23,7 +23,12 @@ RECIPES = Path(__file__).parent / "recipes"
 T = TypeVar("T")
 Settings = dict[str, Any]
 """Values by dotted key."""
-_RIVALS = {"train.minutes": "train.epochs", "train.lr": "train.finetune_lr", "task": "labels"}
+_RIVALS = {
+    "train.minutes": "train.epochs",
+    "train.lr": "train.finetune_lr",
+    "train.batch": "trainer.gpu_batch",
+    "task": "labels",
+}
 _TASK_LABELS = {"text": ["text", "sfx"], "panel": ["panel"]}
 _PATHS = ("data", "out", "model.weights")
 

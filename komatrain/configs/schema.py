@@ -121,6 +121,12 @@ class TrainerConfig:
     devices: int = key(1, "Processes per node: one per GPU, or a share of the cores each.", low=1)
     num_nodes: int = key(1, "Nodes, started by `srun` or `torchrun`.", low=1)
     precision: str = key("auto", "`auto` is what this hardware is fast at.", choices=("auto", "fp32", "bf16", "fp16"))
+    gpu_batch: int | None = key(
+        None,
+        "The batch of a run that begins on GPUs, over all of them. The rate and the epoch grow with its square root. "
+        "Setting `train.batch` alone clears it.",
+        low=1,
+    )
     device_batch: int | None = key(None, "The most samples on one device at once. Lower it to save memory.", low=1)
     workers: int | None = key(None, "Loader processes per device. By default none on a CPU, up to 12 on a GPU.", low=0)
     cuda_graphs: bool = key(False, "On one GPU, record an update's kernels once, and launch them together.")

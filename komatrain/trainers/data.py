@@ -1,10 +1,8 @@
 """The detector's DataModule: each rank's part of each batch."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import pytorch_lightning as pl
 import torch
 
@@ -13,10 +11,7 @@ from komatrain.configs.schema import DetectorConfig
 from komatrain.datasets.training.batches import Batch, BatchMaker, Draw
 from komatrain.datasets.training.sampler import DrawOrder
 from komatrain.datasets.training.workers import Workers
-from komatrain.geometry import Array
 from komatrain.parallel import threaded_map
-
-OFF_THE_CANVAS = (0, -1000, -1000, -999, -999, 0)
 
 
 class TensorBatch(NamedTuple):
@@ -75,22 +70,6 @@ class Draws:
             yield Draw(epoch, number // self.parts, first, tuple(pages[first : first + size]), mosaic)
 
 
-class Padding:
-    """Adds boxes off the canvas, so that a CUDA graph meets few shapes. The number of rows only ever doubles."""
-
-    def __init__(self, least: int) -> None:
-        self.least = least
-        self.rows = 0
-
-    def __call__(self, boxes: Array, samples: int) -> Array:
-        while self.rows < len(boxes):
-            self.rows = max(2 * self.rows, self.least * samples)
-        padded = np.tile(np.array(OFF_THE_CANVAS, dtype=np.float32), (self.rows, 1))
-        padded[:, 0] = np.arange(self.rows) % samples
-        padded[: len(boxes)] = boxes
-        return padded
-
-
 class Loader:
     """An epoch's batches at each pass: from worker processes, from a thread, or made when they are asked for."""
 
@@ -101,7 +80,6 @@ class Loader:
         """Set once the device has been verified, which the workers don't wait for."""
         self.on_thread = on_thread
         self._workers = Workers(maker, workers, draws.size) if workers else None
-        self._pad_boxes, self._pad_unknown = Padding(least=12), Padding(least=2)
 
     def __len__(self) -> int:
         return len(self.draws)
@@ -114,14 +92,11 @@ class Loader:
         return map(self._handed_over, map(self.batches.maker.batch_or_problem, self.draws))
 
     def _handed_over(self, batch: Batch | str) -> TensorBatch:
-        if isinstance(batch, str):
-            return _as_tensors(batch)
-        if not self.for_gpu:  # a worker will reuse its pixels' memory
-            return _as_tensors(replace(batch, pixels=batch.pixels.copy()) if self._workers else batch)
-        samples = len(batch.pixels)
-        padded = Batch(batch.pixels, self._pad_boxes(batch.boxes, samples), self._pad_unknown(batch.unknown, samples))
-        pixels, boxes, unknown = (tensor.pin_memory() for tensor in _as_tensors(padded)[:3])
-        return TensorBatch(pixels, boxes, unknown)
+        """A worker will reuse its pixels' memory, so they are copied: for a GPU, to where it can fetch them itself."""
+        tensors = _as_tensors(batch)
+        if self.for_gpu and not tensors.problem:
+            return TensorBatch(tensors.pixels.pin_memory(), tensors.boxes.pin_memory(), tensors.unknown.pin_memory())
+        return tensors._replace(pixels=tensors.pixels.clone()) if self._workers else tensors
 
     def close(self) -> None:
         if self._workers:

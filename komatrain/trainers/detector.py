@@ -30,7 +30,7 @@ from komatrain.parallel import cores
 from komatrain.runs.folder import RunFolder
 from komatrain.trainers.data import Batches, DetectorData, Draws, Loader, TensorBatch, parts_per_batch
 from komatrain.trainers.extras import Extras
-from komatrain.trainers.gpu_settings import for_gpu
+from komatrain.trainers.gpu_settings import adapted
 from komatrain.trainers.module import DetectorModule, batch_loss
 from komatrain.trainers.own_callbacks import own_callbacks
 from komatrain.trainers.plan import Plan
@@ -123,7 +123,7 @@ def _workers(config: DetectorConfig, hardware: Hardware) -> int:
     return 0 if hardware.device == "cpu" else min(12, cores() - 1)
 
 
-def module_for(
+def _module(
     config: DetectorConfig, start: Start, model: torch.nn.Module, state: RunState, hardware: Hardware
 ) -> DetectorModule:
     gentle = config.train.finetune_lr if start.weights else None
@@ -145,11 +145,11 @@ def fit_detector(
     extras: Extras,
     folds: FoldResults | None = None,
 ) -> RunState:
-    if hardware.device == "cuda":
-        config = for_gpu(config)
+    saved = read_checkpoint(checkpoint)["run_state"] if checkpoint else None
+    config = adapted(config, plan, hardware, saved)
     order = DrawOrder(plan.train, config.train, plan.generated, config.seed)
     state = RunState(config.train, order.updates, clock_start, plan.few_regions, plan.few_pages)
-    if checkpoint and (saved := read_checkpoint(checkpoint)["run_state"])["done"]:
+    if saved and saved["done"]:
         state.restore(saved)
         return state
     on_thread = config.trainer.loader_core and hardware.device == "cpu" and cores() > 1 and not config.trainer.workers
@@ -170,13 +170,14 @@ def fit_detector(
         if hardware.device == "cuda":
             loader.for_gpu = True
             torch.set_num_threads(1)  # idle ones spin, on the cores that the workers need
-        module = module_for(config, start, model, state, hardware)
+        module = _module(config, start, model, state, hardware)
         own = own_callbacks(config, plan, module, maker.cache, folds, is_first=ranks.rank == 0)
         callbacks = [*own, *extras.callbacks, Checkpoints(RunFolder(config.out), state)]
         if ranks.rank == 0 and not plan.is_a_fold:
             scored = "scored by cross-validation" if plan.folds else f"and {len(plan.val)} to validate"
+            pace = f"batch: {config.train.batch}" if hardware.device == "cuda" else f"threads: {cores()}"
             pages = counted(len(plan.train), "page")
-            say(f"Training on {ranks.count} x {hardware}, threads: {cores()}. {pages}, {scored}.")
+            say(f"Training on {ranks.count} x {hardware}, {pace}. {pages}, {scored}.")
         leave_signals_alone(_trainer(config, hardware, ranks, callbacks, extras.loggers)).fit(
             module, datamodule=DetectorData(loader), ckpt_path=checkpoint, weights_only=True
         )

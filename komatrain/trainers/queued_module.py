@@ -18,11 +18,28 @@ from komatrain.trainers.optimizers import build_optimizer
 from komatrain.trainers.queued_optimizer import QueuedOptimizer
 
 UPDATES_PER_SYNC = 32
+OFF_THE_CANVAS = (-1000, -1000, -999, -999)
 
 
 def can_queue(config: DetectorConfig, hardware: Hardware) -> bool:
     """fp16's loss scaling reads each update's gradients on the host."""
     return hardware.device == "cuda" and hardware.precision != "fp16" and config.train.optimizer in ("Muon", "AdamW")
+
+
+class Padding:
+    """Adds boxes off the canvas, so that a graph meets few shapes. The number of rows only ever doubles."""
+
+    def __init__(self, per_sample: int) -> None:
+        self._per_sample = per_sample
+        self._filler: Tensor | None = None
+
+    def __call__(self, boxes: Tensor, samples: int) -> Tensor:
+        if self._filler is None or len(self._filler) < len(boxes):
+            rows = self._per_sample * samples if len(boxes) else 0
+            while rows < len(boxes):
+                rows *= 2
+            self._filler = boxes.new_tensor([(n % samples, *OFF_THE_CANVAS, 0) for n in range(rows)]).view(rows, 6)
+        return torch.cat([boxes, self._filler[len(boxes) :]])
 
 
 class QueuedModule(DetectorModule):
@@ -37,6 +54,7 @@ class QueuedModule(DetectorModule):
     ) -> None:
         super().__init__(family, model, state, lr, precision)
         self.graphs = graphs
+        self._pad_boxes, self._pad_unknown = Padding(per_sample=12), Padding(per_sample=2)
         self._unread: list[Tensor] = []
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -73,7 +91,10 @@ class QueuedModule(DetectorModule):
             return super().training_step(batch, _)
         if batch.problem:
             raise UserError(batch.problem)
-        return self._pass(*batch[:3])
+        samples = len(batch.pixels)
+        return self._pass(
+            batch.pixels, self._pad_boxes(batch.boxes, samples), self._pad_unknown(batch.unknown, samples)
+        )
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
         if self._pass is None:

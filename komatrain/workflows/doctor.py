@@ -21,6 +21,7 @@ from komatrain.labels import BUILT_IN
 from komatrain.models.hardware import Hardware, cause_of, choose_hardware
 from komatrain.trainers import checks
 from komatrain.trainers.checks import Check
+from komatrain.trainers.gpu_settings import gpu_batch, with_batch
 from komatrain.trainers.inputs import start_of
 from komatrain.trainers.placement import Placement, find_placement, share_of_cores
 from komatrain.trainers.run import train_config
@@ -98,7 +99,7 @@ def _of_training(config: DetectorConfig, hardware: Hardware, pace: Pace, per_cor
         wanted = checks.workers_wanted(config, pace, per_core)
         settings.append(f"trainer.workers={min(wanted, cores - 1)}")
         loader += f", so a GPU wants {wanted + 1} cores, and has {cores}"
-    training = f"{pace.samples_per_second:,.0f} samples a second"
+    training = f"{pace.samples_per_second:,.0f} samples a second at a batch of {config.train.batch}"
     if pace.busy is not None:
         training += f", with the GPU {pace.busy:.0%} busy"
     found = (checks.check_collectives(config, pace), Check("loader", True, loader), Check("training", True, training))
@@ -116,6 +117,8 @@ def doctor(recipe: PathLike = "text", overrides: Sequence[str] = (), *, seconds:
     folder = _folder(placement)
     try:
         pages, failure = _corpus(folder).split("train"), None
+        if hardware.device == "cuda":  # as for a corpus of the usual size
+            config = with_batch(config, pages, gpu_batch(config))
         try:
             file = _pace(config, folder, seconds)
         except (UserError, RuntimeError, OSError) as error:

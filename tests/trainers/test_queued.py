@@ -22,14 +22,15 @@ from komatrain.models.lite.loss import LiteLoss
 from komatrain.models.runtimes.pytorch import as_input
 from komatrain.models.weights import starting_point
 from komatrain.models.yolo.family import Yolo
+from komatrain.models.yolo.loss import DetectionLoss
 from komatrain.models.yolo.static_loss import StaticLoss
 from komatrain.runs.folder import RunFolder
 from komatrain.trainers import module, queued_module
-from komatrain.trainers.data import Batches, Padding, TensorBatch
+from komatrain.trainers.data import Batches, TensorBatch
 from komatrain.trainers.inputs import start_of
 from komatrain.trainers.module import DetectorModule
 from komatrain.trainers.optimizers import build_optimizer
-from komatrain.trainers.queued_module import QueuedModule
+from komatrain.trainers.queued_module import Padding, QueuedModule
 from komatrain.workflows.train import train
 from tests.support import ARCHITECTURES, ROOT, RULES, TINY, cli
 
@@ -45,8 +46,7 @@ def built(config, start):
 
 
 def padded(batch):
-    boxes, unknown = (Padding(12)(rows.numpy(), len(batch.pixels)) for rows in batch[1:3])
-    return TensorBatch(batch.pixels, torch.from_numpy(boxes), torch.from_numpy(unknown))
+    return TensorBatch(batch.pixels, *(Padding(12)(rows, len(batch.pixels)) for rows in batch[1:3]))
 
 
 def drawn_batches(corpus, config, count):
@@ -67,7 +67,7 @@ def fitted(kind, family, corpus, device="cpu", batches=4, callbacks=(), accumula
     start, state = starting_point(config), RunState(config.train, updates_per_epoch=batches)
     graphs = [True] if kind is QueuedModule else []
     own = kind(start.family, built(config, start), state, config.train.lr, "fp32", *graphs)
-    drawn = [padded(batch) for batch in drawn_batches(corpus, config, batches)]
+    drawn = drawn_batches(corpus, config, batches)
     trainer = pl.Trainer(
         accelerator=device, max_epochs=1, callbacks=list(callbacks), accumulate_grad_batches=accumulate, **QUIET
     )
@@ -150,13 +150,19 @@ class Operations(TorchDispatchMode):
 def test_a_queued_update_reads_nothing_on_the_host(family, corpus, as_on_a_gpu):
     own = fitted(QueuedModule, family, corpus, batches=1)
     (batch,) = drawn_batches(corpus, load_config("text", SMALL), 1)
-    batch = padded(batch)
     with Operations() as seen:
         own.training_step(batch, 0)
         own.on_before_optimizer_step(own.trainer.optimizers[0])
     assert seen.counts["convolution_backward"] > 10 and seen.counts["_fused_adamw_"]
     assert not {"_local_scalar_dense", "nonzero", "_unique2", "masked_select", "lift_fresh"} & seen.counts.keys()
     assert 0 < seen.counts["baddbmm"] <= 3 * 10  # three stacks of matrices, where YOLO has dozens of shapes
+
+
+def test_yolo26_keeps_ultralytics_loss_and_gets_no_padding(corpus, as_on_a_gpu, monkeypatch):
+    monkeypatch.setattr(Yolo, "loss", lambda _, model, shared: DetectionLoss(model, shared))
+    monkeypatch.setitem(ARCHITECTURES, "yolo", "yolo26n.yaml")
+    plain, queued = (fitted(kind, "yolo", corpus, batches=2) for kind in (DetectorModule, QueuedModule))
+    assert queued.state.losses == pytest.approx(plain.state.losses, rel=0.01)
 
 
 def test_the_host_hears_of_many_updates_at_once(corpus, as_on_a_gpu, monkeypatch):

@@ -17,6 +17,11 @@ def pagefuls(page: Page) -> int:
     return max(1, round(max(height / width / PAGE_ASPECT, width / height * PAGE_ASPECT)))
 
 
+def epoch_samples(pages: Sequence[Page], config: TrainConfig) -> int:
+    once = sum(pagefuls(page) for page in pages)
+    return max(once, min(once * config.repeats, config.epoch_size))
+
+
 class DrawOrder:
     """Each style gets an equal part of an epoch. Numbers from `len(pages)` up stand for generated pages."""
 
@@ -26,8 +31,7 @@ class DrawOrder:
         style = np.array([page.style or "" for page in pages])[every]
         styles = [every[style == name] for name in np.unique(style)]
         self.pools = [*styles, len(pages) + np.arange(config.generated_pages)]
-        wanted = max(len(every), min(len(every) * config.repeats, config.epoch_size))
-        self.updates = math.ceil(wanted / (config.batch * config.accumulate))
+        self.updates = math.ceil(epoch_samples(pages, config) / (config.batch * config.accumulate))
         total = self.updates * config.batch * config.accumulate
         shares = [(1 - generated) / len(styles)] * len(styles) + [generated]
         self.counts = np.diff(np.round(np.cumsum([0, *shares]) * total).astype(int))
