@@ -3,7 +3,6 @@
 import argparse
 import json
 import shutil
-import statistics
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from benchmarks.families import recipe_of
 from benchmarks.peer import TUNED_FOR_GPU, stock, yolo_copy
 from benchmarks.race import Curve, curve_of
 from benchmarks.setting import Bench
+from komatrain.callbacks.pace import busy_share, mean_busy
 from komatrain.datasets.corpus.corpus import Corpus
 from komatrain.files import write_json
 from komatrain.models.hardware import choose_hardware
@@ -42,14 +42,14 @@ class Entry:
 
 
 @contextmanager
-def _busy_readings() -> Iterator[list[tuple[float, int]]]:
-    """The driver's figure: the percentage of the time in which a kernel ran, with the seconds since this began."""
-    readings: list[tuple[float, int]] = []
+def _busy_readings() -> Iterator[list[tuple[float, float | None]]]:
+    """Each with the seconds since this began."""
+    readings: list[tuple[float, float | None]] = []
     started, done = time.time(), threading.Event()
 
     def read() -> None:
         while torch.cuda.is_available() and not done.wait(0.1):
-            readings.append((time.time() - started, torch.cuda.utilization()))
+            readings.append((time.time() - started, busy_share()))
 
     (reader := threading.Thread(target=read)).start()
     try:
@@ -59,11 +59,11 @@ def _busy_readings() -> Iterator[list[tuple[float, int]]]:
         reader.join()
 
 
-def _entry(curve: Curve, updates: list[float], batch: int, readings: list[tuple[float, int]]) -> Entry:
+def _entry(curve: Curve, updates: list[float], batch: int, readings: list[tuple[float, float | None]]) -> Entry:
     """Speed and the busy share are from the first update to the last, so they bear any validation between."""
-    during = [busy / 100 for at, busy in readings if updates[0] <= at <= updates[-1]]
+    during = [busy for at, busy in readings if updates[0] <= at <= updates[-1]]
     rate = batch * (len(updates) - 1) / max(updates[-1] - updates[0], 1e-9)
-    return Entry(curve, updates[0], rate, statistics.mean(during) if during else None)
+    return Entry(curve, updates[0], rate, mean_busy(during))
 
 
 def run_ours(bench: Bench, corpus: Corpus, task: str, family: str, seconds: float, *more: str) -> Entry:
@@ -113,9 +113,11 @@ def standings(entries: dict[str, Entry]) -> dict[str, object]:
     return {"finish": round(finish, 3)} | {name: row(entry) for name, entry in entries.items()}
 
 
-def race(bench: Bench, corpus: Corpus, task: str, seconds: float) -> dict[str, object]:
+def race(bench: Bench, corpus: Corpus, task: str, seconds: float, *more: str) -> dict[str, object]:
     entries = {PEER: run_stock(bench, corpus, task, yolo_copy(bench, corpus, task), seconds, TUNED_FOR_GPU[task])}
-    return standings(entries | {family: run_ours(bench, corpus, task, family, seconds) for family in ("yolo", "lite")})
+    return standings(
+        entries | {family: run_ours(bench, corpus, task, family, seconds, *more) for family in ("yolo", "lite")}
+    )
 
 
 def generated(bench: Bench, pages: int) -> Corpus:
@@ -126,6 +128,7 @@ def generated(bench: Bench, pages: int) -> Corpus:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="for komatrain's runs")
     parser.add_argument("--task", choices=("text", "panel"), action="append", help="default: both")
     parser.add_argument("--seconds", type=float, default=30, help="each run's schedule")
     parser.add_argument("--pages", type=int, default=240)
@@ -133,9 +136,14 @@ def main() -> None:
     options = parser.parse_args()
     bench = Bench(Path(), options.out.resolve(), None)
     corpus = generated(bench, options.pages)
-    machine = {"device": str(choose_hardware()), "torch": str(torch.__version__), "cores": cores()}
+    machine = {
+        "device": str(choose_hardware()),
+        "torch": str(torch.__version__),
+        "cores": cores(),
+        "settings": options.settings,
+    }
     for task in options.task or ("text", "panel"):
-        result = {"part": task, **machine, "result": race(bench, corpus, task, options.seconds)}
+        result = {"part": task, **machine, "result": race(bench, corpus, task, options.seconds, *options.settings)}
         write_json(bench.out / "results" / f"gpu-{task}.json", result)
         print(json.dumps(result, indent=1), flush=True)
 

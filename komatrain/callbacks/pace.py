@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,19 @@ class Pace(Struct, frozen=True):
     """For a tensor as large as the gradients."""
 
 
+def busy_share() -> float | None:
+    """Of the last moment, as the driver reports it for the current GPU."""
+    try:
+        return torch.cuda.utilization() / 100
+    except Exception:  # not every card or driver says, and their libraries have errors of their own
+        return None
+
+
+def mean_busy(readings: Iterable[float | None]) -> float | None:
+    known = [reading for reading in readings if reading is not None]
+    return statistics.mean(known) if known else None
+
+
 def _wait_for(device: torch.device) -> float:
     if device.type != "cpu":
         torch.accelerator.synchronize(device)
@@ -40,7 +54,7 @@ class MeasurePace(pl.Callback):
         self.seconds = seconds
         self._started: float | None = None
         self._samples = 0
-        self._busy: list[int] = []
+        self._busy: list[float | None] = []
         self._sums_agree = True
         self._all_reduce_ms: float | None = None
 
@@ -70,15 +84,11 @@ class MeasurePace(pl.Callback):
         elapsed = torch.tensor(time.monotonic() - self._started)
         if trainer.world_size > 1:
             torch.distributed.broadcast(elapsed, 0)
-        if (
-            device.type == "cuda"
-            and not torch.version.hip
-            and elapsed > SECONDS_BETWEEN_READINGS * (len(self._busy) + 1)
-        ):
-            self._busy.append(torch.cuda.utilization(device))
+        if elapsed > SECONDS_BETWEEN_READINGS * (len(self._busy) + 1):
+            self._busy.append(busy_share() if device.type == "cuda" else None)
         if elapsed >= self.seconds:
             rate = self._samples / (_wait_for(device) - self._started)
-            busy = statistics.mean(self._busy) / 100 if self._busy else None
+            busy = mean_busy(self._busy)
             if trainer.is_global_zero:
                 write_json(self.file, Pace(rate, busy, self._sums_agree, self._all_reduce_ms))
             trainer.should_stop = True

@@ -32,3 +32,5 @@ augment:
   grey: 0.2
   invert: 0.03
   blur: 0.05
+trainer:
+  gpu_batch: 32
