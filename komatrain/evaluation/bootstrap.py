@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from komatrain.evaluation.evidence import Interval, effective_count, paired_interval, wilson_interval
+from komatrain.evaluation.evidence import Interval, as_if_independent, effective_count, paired_interval, wilson_interval
 from komatrain.geometry import Array
 
 FEWEST_BOOKS = 5
@@ -25,6 +25,8 @@ class Stratum:
     items: Array
     group: Array
     by_book: bool
+    sure_as: float
+    """As how many unrelated items."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Resampler:
         for items in list(styles) or [np.ones(len(book), dtype=bool)]:
             by_book = len(np.unique(book[items])) >= FEWEST_BOOKS
             _, group = np.unique((book if by_book else page_of_item)[items], return_inverse=True)
-            strata.append(Stratum(items, group, by_book))
+            strata.append(Stratum(items, group, by_book, as_if_independent(page_of_item[items])))
         return cls(strata, book, books.tolist(), seed)
 
     @property
@@ -65,12 +67,12 @@ class Resampler:
         # Plain percentiles are too narrow with few groups: widen them as Student's t widens the normal.
         tail = ndtr(np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025))
         low, high = np.quantile(means, [tail, 1 - tail])
-        # Groups that happen to agree resample to no width at all, though they are no surer than independent items.
-        least_low, least_high = self._if_independent(values, paired=lowest < 0)
+        # Groups that happen to agree resample to no width at all, though they are no surer than their count allows.
+        least_low, least_high = self._by_count(values, paired=lowest < 0)
         return min(float(low), least_low), max(float(high), least_high)
 
-    def _if_independent(self, values: Array, paired: bool) -> Interval:
-        count = effective_count(len(one.group) for one in self.strata)
+    def _by_count(self, values: Array, paired: bool) -> Interval:
+        count = effective_count(one.sure_as for one in self.strata)
         won, lost = (float(np.mean([own[one.items].mean() for one in self.strata])) for own in (values > 0, values < 0))
         return paired_interval(won, lost, count) if paired else wilson_interval(won, count)
 

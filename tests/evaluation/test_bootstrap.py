@@ -11,11 +11,24 @@ def test_the_interval_covers_the_truth_about_95_times_in_100(books):
     """Books differ in difficulty and size. Their rates are Beta(17, 3), so the truth is 0.85."""
     rng, covered = np.random.default_rng(books), []
     for trial in range(400):
-        book = np.repeat(np.arange(books), rng.integers(40, 120, books))
+        book_of_page = np.repeat(np.arange(books), rng.integers(5, 15, books))
+        page_of_region = np.repeat(np.arange(len(book_of_page)), 8)
+        book = book_of_page[page_of_region]
         ready = rng.random(len(book)) < rng.beta(17, 3, books)[book]
-        low, high = Resampler.over([str(n) for n in range(books)], book, trial).interval(ready)
+        low, high = Resampler.over(book_of_page.astype(str), page_of_region, trial).interval(ready)
         covered.append(low <= 0.85 <= high)
     assert 0.92 <= np.mean(covered) <= 0.98
+
+
+@pytest.mark.parametrize("mean", [0.85, 0.95, 0.98])
+def test_the_interval_covers_the_truth_on_ten_pages_whose_regions_fail_together(mean):
+    """The pages' rates are Beta, with a correlation of 0.15 between two regions of one."""
+    rng, covered, page_of_region = np.random.default_rng(0), [], np.repeat(np.arange(10), 12)
+    for trial in range(200):
+        ready = rng.random(120) < rng.beta(mean * 5.7, (1 - mean) * 5.7, 10)[page_of_region]
+        low, high = Resampler.over(["b"] * 10, page_of_region, trial).interval(ready)
+        covered.append(low <= mean <= high)
+    assert np.mean(covered) >= 0.93
 
 
 def test_with_few_books_pages_are_resampled():
