@@ -307,4 +307,4 @@ def test_a_manga109_release_is_prepared_moved_trained_stopped_resumed_and_evalua
     rows = train(run.config_file, overwrite=True).results()
     assert rows[: len(stopped)] == stopped and [row["epoch"] for row in rows] == [0, 1, 2, 3, 4]
     (result,) = evaluate(run.path, project / "corpus")
-    assert result.text.ready == pytest.approx(max(row["val/ready"] for row in rows)) and result.text.ready > 0.5
+    assert result.cross_validated.overall.ready == pytest.approx(rows[-1]["val/ready"]) and result.text.ready > 0.5
