@@ -34,5 +34,3 @@ augment:
   tone: 0.3
   grey: 0.2
   invert: 0.03
-trainer:
-  gpu_batch: 32
