@@ -50,6 +50,7 @@ def test_each_style_has_its_point_and_the_shared_one_costs_an_old_style_under_a_
     points = choice(found, {"old": 1.0})
     assert judge_at(points.shared, truth, found).ready_by_style["old"] == 1
     assert set(points.by_style) == {"old", "new"} and points.by_style["new"].cap < points.shared.cap
+    assert judge_at(points.by_style["old"], truth, found).ready_by_style["old"] == 1
 
 
 def test_an_old_style_that_the_weights_have_lost_does_not_loosen_every_crop():
