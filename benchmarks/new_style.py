@@ -1,4 +1,4 @@
-"""Adding a style: adapting, webtoons, phone photos and choosing pages. Run `quality text-from-starter` first."""
+"""Adding a style: webtoons, phone photos and choosing pages."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -19,7 +19,6 @@ from komatrain.files import write_file
 from komatrain.geometry import as_boxes
 from komatrain.inference.overlay import draw_regions
 from komatrain.labels import TEXT
-from komatrain.models.loading import load_detector
 from komatrain.pages import Page, read_pages, write_pages
 from komatrain.workflows.evaluate import evaluate
 from komatrain.workflows.generate import generate
@@ -34,18 +33,6 @@ def _before_and_after(old: Path, new: Path, **corpora: Corpus) -> dict[str, obje
         f"{name} {when}": figures(run, corpus, "text")
         for name, corpus in corpora.items()
         for when, run in (("before", old), ("after", new))
-    }
-
-
-def adapt(bench: Bench) -> dict[str, object]:
-    old, manga = bench.trained("text"), bench.task_corpus("text")
-    western = bench.corpus("craphound", bench.books("Craphound"), val=["Craphound:10-22"], style="western")
-    new, _ = bench.train("text", "adapted", western, f"model.weights={old}", f"train.minutes={bench.minutes or 5}")
-    point = load_detector(old).info.points["text"]
-    as_before = {"conf": point.confidence, "pad": f"{point.policy}:{point.cap}"}
-    return _before_and_after(old, new, manga=manga, western=western) | {
-        f"{name} after, at the old point": figures(new, corpus, "text", **as_before)
-        for name, corpus in (("manga", manga), ("western", western))
     }
 
 
@@ -150,7 +137,6 @@ if __name__ == "__main__":
     main(
         __doc__,
         {
-            "adapt": adapt,
             "webtoons": webtoons,
             "phone": phone,
             "suggest": picking,
